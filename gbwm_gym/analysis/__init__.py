@@ -1,0 +1,1 @@
+"""What to make of a strategy: evaluation, advice, backtests, explanations and reports."""

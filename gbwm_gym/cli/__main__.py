@@ -1,0 +1,3 @@
+from gbwm_gym.cli import main
+
+main()

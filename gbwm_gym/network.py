@@ -1,0 +1,26 @@
+"""A trained neural network that runs on NumPy alone."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from gbwm_gym.arrays import Array
+from gbwm_gym.stored import Stored
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Stored, kind="network"):
+    """Dense layers, each with weights `(n_in, n_out)` and biases `(n_out,)`. The last one is linear."""
+
+    weights: tuple[Array, ...]
+    biases: tuple[Array, ...]
+    activation: Literal["relu", "tanh"]
+
+    def __call__(self, inputs: Array) -> Array:
+        hidden = inputs.astype(self.weights[0].dtype, copy=False)
+        for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            hidden = hidden @ weights
+            hidden += biases
+            hidden = np.tanh(hidden) if self.activation == "tanh" else np.maximum(hidden, 0)
+        return hidden @ self.weights[-1] + self.biases[-1]
