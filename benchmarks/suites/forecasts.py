@@ -1,5 +1,8 @@
 """Forecasters, the built-in market, the hindsight expert, Shapley values and the backtest."""
 
+from itertools import product
+from math import comb
+
 import numpy as np
 from scipy.optimize import linprog
 
@@ -23,3 +26,20 @@ def solver_objective(returns, holdings, cost, limits, assets):
         options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
     )
     return -solved.fun
+
+
+def enumerated_shapley(function, rows, background, columns):
+    """Shapley's formula, over every coalition of the groups of `columns` and every background row."""
+    n_players = len(columns)
+    values = np.zeros((len(rows), n_players, function(rows).shape[1]))
+    for coalition in product([False, True], repeat=n_players):
+        present = [
+            column for group, plays in zip(columns, coalition, strict=True) if plays for column in group
+        ]
+        mixed = np.where(np.isin(np.arange(rows.shape[1]), present), rows[:, None], background)
+        worth = function(mixed.reshape(-1, rows.shape[1])).reshape(*mixed.shape[:2], -1).mean(1)
+        for player, plays in enumerate(coalition):
+            values[:, player] += (
+                (1 if plays else -1) * worth / n_players / comb(n_players - 1, sum(coalition) - plays)
+            )
+    return values

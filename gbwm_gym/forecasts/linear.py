@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -65,7 +66,9 @@ def fit_on_history(
             model = f"VAR({lags}) of {len(group)} series" if vector else f"AR({lags})"
             raise ValueError(f"{model} needs {needed} years of history, and there are {len(path)}")
         inputs, outputs = lagmat((path - mean)[:, group], lags, trim="both", original="sep")
-        fitted = OLS(outputs, np.column_stack([np.ones(len(inputs)), inputs])).fit().params
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*rank-deficient")  # collinear series share their weight
+            fitted = OLS(outputs, np.column_stack([np.ones(len(inputs)), inputs])).fit().params
         fitted = fitted.reshape(-1, len(group))
         intercept[group] += fitted[0]
         weights[:, group[:, None], group] = fitted[1:].reshape(lags, len(group), -1)[::-1]

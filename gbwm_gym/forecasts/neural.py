@@ -29,9 +29,7 @@ def fit_network(scenarios: Scenarios, rng: np.random.Generator) -> NetworkForeca
     """One hidden layer, kept as it was when it did best on a tenth of the scenarios that it does not fit."""
     mean, deviation = moments(scenarios)
     scale = np.tile(reciprocal(deviation), LAGS + 1)
-    rows = sampled_rows(scenarios, LAGS, mean, _MOST_ROWS, rng)
-    rows *= scale
-    rows = rows.astype(np.float32)
+    rows = np.multiply(sampled_rows(scenarios, LAGS, mean, _MOST_ROWS, rng), scale, dtype=np.float32)
     n_inputs, n_held = LAGS * len(mean), int(_HELD_OUT * len(rows))
     held_out = rows[: n_held or None]
     parameters = [
