@@ -1,5 +1,6 @@
 """What a given strategy achieves, by the programme's backward recursion in place of simulation."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,14 +8,12 @@ from functools import partial
 import numpy as np
 
 from gbwm_gym.arrays import Array
-from gbwm_gym.optimum.grid import NO_BREAKS, Curve, Grid, find_bands
+from gbwm_gym.optimum.grid import NO_BREAKS, Curve, Grid
 from gbwm_gym.optimum.growth import Expectations, Growth
-from gbwm_gym.optimum.programme import final_value
+from gbwm_gym.optimum.programme import final_value, starting_wealth
 from gbwm_gym.problem import Problem
-from gbwm_gym.problem.books import receive
-from gbwm_gym.problem.portfolios import AllowedPortfolios
 from gbwm_gym.problem.schedule import Schedule
-from gbwm_gym.strategies import Strategy, TableStrategy
+from gbwm_gym.strategies import TableStrategy
 
 _CHANCE_STEP = 0.008  # of the saved table of chances, in log wealth
 _BATCH_VALUES = 2**21  # goals x portfolios x nodes
@@ -72,10 +71,12 @@ class Follower:
 
     def expect(self, measure: Measure, last_year: int | None = None) -> Array:
         """The expectation `(n_measures,)` today, of a measure that is zero after `last_year` if given."""
-        for _, expected in self.walk(measure, last_year):  # noqa: B007  (today's comes last)
-            pass
-        start = receive(np.array([self.problem.initial_wealth]), self.schedule.flows[0])
-        return self._from_year(measure, 0, expected, start)[:, 0]
+        return self.value(measure, starting_wealth(self.problem), last_year)[:, 0]
+
+    def value(self, measure: Measure, wealth: Array, last_year: int | None = None) -> Array:
+        """The same `(n_measures, n)`, by today's wealth after today's cash flow."""
+        year, expected = deque(self.walk(measure, last_year), maxlen=1).pop()
+        return self._from_year(measure, year, expected, wealth)
 
     def walk(self, measure: Measure, last_year: int | None = None) -> Iterator[tuple[int, Curve]]:
         """Backwards, each year with the later measure `(n_measures, n_portfolios, ...)` by wealth left."""
@@ -155,42 +156,3 @@ def table_rules(table: TableStrategy) -> list[YearRule]:
         new = np.append(True, (choices[1:] != choices[:-1]) | (picks[1:] != picks[:-1]))
         rules.append(YearRule(starts[new][1:], choices[new], picks[new]))
     return rules
-
-
-def _probed_rule(strategy: Strategy, problem: Problem, grid: Grid, year: int) -> YearRule:
-    """The bands of any strategy, found by asking it."""
-    menu, n_assets = problem.schedule.menus[year], len(strategy.assets)
-    holdings, allowed = problem.holdings(strategy.assets), AllowedPortfolios(problem, strategy.assets)
-
-    def label(wealth: Array) -> Array:
-        signals = strategy.signals(np.empty((len(wealth), 0, n_assets + 1)))
-        weights, choice = strategy.act(year, wealth, np.tile(holdings, (len(wealth), 1)), signals)
-        return menu.fund(wealth, choice)[0] * n_assets + allowed(weights).argmax(1)
-
-    start = max(problem.initial_wealth + problem.schedule.flows[0], 0)
-    thresholds, labels = find_bands(label, np.unique(np.concatenate((grid.wealth, menu.costs, [start]))))
-    return YearRule(thresholds, *np.divmod(labels, n_assets))
-
-
-def policy_value(strategy: Strategy, problem: Problem | None = None) -> float:
-    """The expected objective on a frontier market, of a strategy that decides by year and wealth alone.
-
-    It is free of sampling noise. Any floor in the plan is ignored.
-    """
-    own = strategy.problem
-    problem = own if problem is None else problem
-    growth = Growth.of(problem)
-    if problem.frontier is None or strategy.assets != problem.frontier.assets:
-        raise ValueError("the strategy was not made for this plan's portfolios")
-    if own.years != problem.years or (own.goals != problem.goals and own.schedule.has_early_goals):
-        raise ValueError("the strategy was made for a plan with another horizon or other goals")
-    if strategy.memory:
-        raise ValueError("the strategy reads past returns, so only simulation can give its value")
-    grid = growth.grid(growth.span(problem, any_strategy=True), growth.first_step() / 4)
-    if isinstance(strategy, TableStrategy) and np.array_equal(
-        strategy.portfolios, np.eye(len(strategy.assets))
-    ):
-        rules = table_rules(strategy)
-    else:
-        rules = [_probed_rule(strategy, problem, grid, year) for year in range(problem.years)]
-    return float(Follower(problem, growth, grid, rules).expect(objective(problem.schedule))[0])

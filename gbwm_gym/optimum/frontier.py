@@ -7,7 +7,6 @@ import numpy as np
 
 from gbwm_gym.arrays import Array
 from gbwm_gym.markets import Scenarios, scenarios_for
-from gbwm_gym.optimum.following import Follower, table_rules
 from gbwm_gym.optimum.growth import Growth
 from gbwm_gym.optimum.programme import Programme
 from gbwm_gym.optimum.solution import best_table, solve
@@ -76,9 +75,8 @@ class Frontier:
         return Programme(problem, self.growth, self.growth.grid(self.growth.span(problem), _STEP))
 
     def strategy(self, problem: Problem) -> TableStrategy:
-        programme = self.programme(problem)
-        table = best_table(problem, programme, self.assets, self.portfolios)
-        return Follower(problem, self.growth, programme.grid, table_rules(table)).with_chances(table)
+        """It holds no chances: they would be the approximation's, not the market's."""
+        return best_table(problem, self.programme(problem), self.assets, self.portfolios)
 
 
 def _shrunk(yearly: Array, noise: Array) -> Array:

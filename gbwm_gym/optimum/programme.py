@@ -18,6 +18,16 @@ _MOST_BREAKS = 8192
 Later = Callable[[Array], Array]
 
 
+def stakes(schedule: Schedule) -> float:
+    """The gap between the best and the worst objective."""
+    return schedule.total_utility + schedule.shortfall_penalty
+
+
+def starting_wealth(problem: Problem) -> Array:
+    """`(1,)`: today's wealth after today's cash flow."""
+    return np.array([problem.initial_wealth + problem.schedule.flows[0]])
+
+
 def final_value(schedule: Schedule, wealth: Array) -> Array:
     """The objective earned at the horizon. Negative wealth is ruin."""
     menu = schedule.menus[-1]
@@ -118,7 +128,7 @@ class Programme:
     def _pick(self, year: int, expected: Curve, left: Array) -> Array:
         """The best portfolio. Among equals, the safest if all is won, and else the fastest growing."""
         schedule, drift, sigma = self.schedule, self.growth.drift[year], self.growth.sigma[year]
-        tie = TIE * (schedule.total_utility + schedule.shortfall_penalty)
+        tie = TIE * stakes(schedule)
         everything = sum(menu.utilities[-1] for menu in schedule.menus[year + 1 :])
         values = np.minimum(expected(left), everything)
         best = values.max(0)

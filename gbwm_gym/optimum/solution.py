@@ -1,7 +1,7 @@
 """The exact optimum on a frontier market, on grids that are refined until they agree."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,11 @@ import numpy as np
 from gbwm_gym.arrays import Array
 from gbwm_gym.optimum.following import RUIN, Follower, success, table_rules
 from gbwm_gym.optimum.growth import RESOLVED, Growth
-from gbwm_gym.optimum.programme import Programme
+from gbwm_gym.optimum.programme import Programme, stakes
+from gbwm_gym.optimum.refinement import DEFAULT_TOLERANCE, refine
 from gbwm_gym.problem import Problem
 from gbwm_gym.strategies import TableStrategy
 
-DEFAULT_TOLERANCE = 3e-5
-# Grids are compared at several wealths, since at one they may agree by chance.
-_NEARBY = np.array([1, 0.85, 0.95, 1.05, 1.15])
 _CERTAIN = 1e-6
 
 
@@ -117,22 +115,12 @@ def solve(problem: Problem, tolerance: float = DEFAULT_TOLERANCE) -> Solution:
             "there is no exact answer for a plan with downside.floor; "
             "use downside.shortfall_penalty in its place, or `gbwm train`"
         )
-    if not 1e-7 <= tolerance <= 0.1:
-        raise ValueError(f"tolerance must be from 1e-7 to 0.1, not {tolerance:g}")
-    stakes = schedule.total_utility + schedule.shortfall_penalty
-    span, wealth = growth.span(problem), (problem.initial_wealth + schedule.flows[0]) * _NEARBY
-    finest = growth.grid(span, 0).step
-    step = max(growth.first_step(), 2 * finest)
-    values = Programme(problem, growth, growth.grid(span, step)).value(wealth)
-    while True:
-        step /= 2
-        programme = Programme(problem, growth, growth.grid(span, step))
-        coarser, values = values, programme.value(wealth)
-        error = float(np.abs(values - coarser).max())
-        if error <= tolerance * stakes or step < 2 * finest:
-            break
-    # No grid sees a risk that is too small for all of them.
-    unseen = growth.sigma[growth.sigma < RESOLVED * step].max(initial=0)
-    error += float(stakes * unseen * np.sqrt(problem.years))
-    value = float(np.clip(values[0], -schedule.shortfall_penalty, schedule.total_utility))
-    return Solution(value, error, error <= tolerance * stakes, problem, programme)
+    if not 1e-6 <= tolerance <= 0.1:
+        raise ValueError(f"tolerance must be from 1e-6 to 0.1, not {tolerance:g}")
+    work = partial(Programme, problem, growth)
+    programme, value, error = refine(problem, growth, growth.span(problem), work, Programme.value, tolerance)
+    # Two grids agree about a risk that is too small for both to see.
+    unseen = growth.sigma[growth.sigma < RESOLVED * programme.grid.step].max(initial=0)
+    error += float(stakes(schedule) * unseen * np.sqrt(problem.years))
+    value = min(max(value, 0.0 - schedule.shortfall_penalty), schedule.total_utility)
+    return Solution(value, error, error <= tolerance * stakes(schedule), problem, programme)
