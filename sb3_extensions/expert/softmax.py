@@ -13,7 +13,7 @@ def check_beta(beta: float) -> float:
     return float(beta)
 
 
-def soft_choice(action_values: Array, beta: float, scale: float) -> tuple[Array, Array]:
+def soft_choice(action_values: Array, beta: float, scale: float | Array) -> tuple[Array, Array]:
     """The log of `q = softmax(beta * Q)` over the first axis, and the value `sum(q * Q)`.
 
     At infinity the best actions share the probability equally, which is the limit as `beta` grows.

@@ -1,0 +1,183 @@
+"""The likelihood of investors' records: the backward recursion over each investor's own states of wealth.
+
+Arrays keep the investors on their last axis, so that every operation runs along a long row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gbwm_gym.arrays import Array
+from sb3_extensions.expert.decisions import Decisions
+from sb3_extensions.expert.nodes import LEAST_NOISE, REACH, Tracks, place_nodes
+from sb3_extensions.expert.wealth import WealthModel
+
+_MOST_NODES = 97
+_BETAS_AT_ONCE = 13
+_CHUNK_VALUES = 2**18
+_BLOCK_INVESTORS = 8192
+_DEPTH = (
+    -40.0
+)  # of a log term below the largest, so that products of two stay normal single-precision numbers
+_LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
+
+
+def log_likelihoods(
+    model: WealthModel, decisions: Decisions, betas: Sequence[float] | Array, noises: Sequence[float] | Array
+) -> Array:
+    """`(n_betas, n_noises, n_investors)`: the log density of the log reports, and chance of the portfolios.
+
+    A record's first wealth has a flat prior in log wealth. Each beta must be finite.
+    """
+    if not np.isfinite(betas).all():
+        raise ValueError(f"each beta must be finite, not {betas}")
+    tracks = _tracks(model, decisions)
+    result = np.empty((len(betas), len(noises), len(decisions)))
+    # One count of states for all the noises keeps the error of the sums smooth in the noise.
+    blocks = np.array_split(np.arange(len(decisions)), -(-len(decisions) // _BLOCK_INVESTORS))
+    counts = np.hstack([_node_counts(model, tracks.subset(block), max(noises)) for block in blocks])
+    order = np.argsort(counts.max(0), kind="stable")
+    for batch in np.array_split(np.arange(len(betas)), -(-len(betas) // _BETAS_AT_ONCE)):
+        tables = np.stack([model.log_policy(betas[row]) for row in batch], axis=1)
+        for investors in _chunks(order, counts, len(batch)):
+            part, sizes = tracks.subset(investors), counts[:, investors].max(1)
+            for column, noise in enumerate(noises):
+                result[batch[:, None], column, investors] = _Recursion(
+                    model, tables, part, noise, sizes
+                ).run()
+    return result
+
+
+def _tracks(model: WealthModel, decisions: Decisions) -> Tracks:
+    decisions.check(model)
+    problem, wealth = model.problem, decisions.wealth.T
+    reports = np.log(np.where(wealth > 0, wealth, np.nan))
+    # With nothing to invest there is nothing to decide.
+    portfolios = np.pad(
+        np.where(wealth[:-1] <= 0, -1, decisions.portfolios.T), ((0, 1), (0, 0)), constant_values=-1
+    )
+    start, unreported = problem.initial_wealth + problem.schedule.flows[0], np.isnan(reports).all(0)
+    if start <= 0 and (lost := unreported & (portfolios >= 0).any(0)).any():
+        raise ValueError(
+            f"investor {decisions.investors[lost.argmax()]} reports no wealth, and the plan starts with none"
+        )
+    reports[0, unreported] = np.log(max(start, 1e-9))
+    entries = ~np.isnan(reports) | (portfolios >= 0)
+    return Tracks(reports, portfolios, entries.cumsum(0) * entries[::-1].cumsum(0)[::-1] > 0)
+
+
+def _node_counts(model: WealthModel, tracks: Tracks, noise: float) -> Array:
+    """How many states `(T + 1, n)` resolve both the moves of wealth and the policy."""
+    _, spreads, details = place_nodes(model, tracks, noise)
+    # The policy changes fastest with wealth just before a goal or a withdrawal.
+    schedule, years = model.problem.schedule, np.arange(model.problem.years + 1)
+    due = np.array(
+        [year for year in years if len(schedule.menus[year].due) or schedule.flows[year] < 0] + [years[-1]]
+    )
+    years_left = due[due.searchsorted(years)] - years
+    sharpness = 0.3 * max(model.growth.sigma.min(), 0.03) * np.sqrt(years_left.clip(min=1))
+    sharpness[-1] = np.inf
+    counts = np.ceil(2 * REACH * spreads / np.minimum(1.5 * details, sharpness[:, None])).astype(int) + 1
+    return np.where(tracks.recorded & (spreads > 10 * LEAST_NOISE), counts.clip(max=_MOST_NODES), 1)
+
+
+def _chunks(order: Array, counts: Array, n_betas: int) -> list[Array]:
+    """Investors with similar counts, in groups whose arrays stay in the cache."""
+    typical = np.sqrt((counts[:, order] ** 2).mean(0))
+    work = np.maximum(typical * np.maximum(typical, n_betas), _CHUNK_VALUES / _BLOCK_INVESTORS).cumsum()
+    return np.split(order, np.flatnonzero(np.diff(work // _CHUNK_VALUES)) + 1)
+
+
+class _Later(NamedTuple):
+    """Next year's states `(k, n)`, and the likelihood `(n_betas, k, n)` of the data from each of them on."""
+
+    grown: Array  # the log of wealth before the cash flow
+    spacing: Array  # (n,)
+    shares: Array  # rescaled so that the largest is 1
+
+
+@dataclass(frozen=True)
+class _Recursion:
+    model: WealthModel
+    tables: Array  # (T, n_betas, n_portfolios, n_nodes) log policies
+    tracks: Tracks
+    noise: float
+    counts: Array  # (T + 1,)
+
+    def run(self) -> Array:
+        """Equations 8 to 11, `(n_betas, n)`."""
+        reports, _, recorded = self.tracks
+        centres, spreads, _ = place_nodes(self.model, self.tracks, self.noise)
+        noise, flows = max(self.noise, LEAST_NOISE), self.model.problem.schedule.flows
+        total, later = np.zeros((self.tables.shape[1], reports.shape[1])), None
+        for year in reversed(range(len(reports))):
+            count = self.counts[year]
+            offsets = (
+                spreads[year] * (np.linspace(-REACH, REACH, count) if count > 1 else np.zeros(1))[:, None]
+            )
+            spacing = spreads[year] * (2 * REACH / (count - 1) if count > 1 else np.sqrt(2 * np.pi))
+            errors = (centres[year] - reports[year] + offsets) / noise
+            weights = np.log(spacing) + np.nan_to_num(-0.5 * errors**2 - np.log(noise) - _LOG_ROOT_2PI)
+            wealth = np.exp(centres[year] + offsets)
+            grown = np.maximum(wealth - flows[year], 1e-6 * wealth)
+            if year and flows[year]:  # turns a density of log growth into one of log wealth
+                weights += np.log(wealth / grown) * recorded[year - 1]
+            weights = np.where(recorded[year], weights, -np.log(count))
+            total += weights.max(0)
+            logs = (weights - weights.max(0)).astype(np.float32)[None]
+            if later is not None:
+                logs = logs + self._step(year, wealth, spacing, later)
+            top = logs.max(1, keepdims=True)
+            total += top[:, 0]
+            later = _Later(np.log(grown), spacing, np.exp(np.maximum(logs - top, _DEPTH)))
+        assert later is not None
+        return total + np.log(later.shares.sum(1))
+
+    def _step(self, year: int, wealth: Array, spacing: Array, later: _Later) -> Array:
+        """The log likelihood `(n_betas, k, n)` of the year's portfolio and of all later data."""
+        chosen, linked = self.tracks.portfolios[year], self.tracks.recorded[year : year + 2].all(0)
+        left = (
+            self.model.fund(year, wealth)[1] if len(self.model.problem.schedule.menus[year].due) else wealth
+        )
+        left = np.maximum(left, 1e-6 * wealth)
+        logs = self._moved(year, chosen, left, spacing, later, linked)
+        logs = logs + self._policy(year, chosen.clip(min=0), left) * (chosen >= 0)
+        if len(rows := np.flatnonzero(linked & (chosen < 0))):
+            part = _Later(*(array[..., rows] for array in later))
+            left, terms = left[:, rows], []
+            for portfolio in range(self.tables.shape[2]):
+                chosen = np.full(len(rows), portfolio)
+                moved = self._moved(year, chosen, left, spacing[rows], part, linked[rows])
+                terms.append(moved + self._policy(year, chosen, left))
+            top = np.max(terms, axis=0)
+            logs[..., rows] = top + np.log(np.exp(np.maximum(terms - top, _DEPTH)).sum(0))
+        return logs
+
+    def _moved(
+        self, year: int, chosen: Array, left: Array, spacing: Array, later: _Later, linked: Array
+    ) -> Array:
+        """Next year's likelihood, pulled back through the chosen portfolio's growth where the record goes on."""
+        growth = self.model.growth
+        # Binds only where `_MOST_NODES` states are too few to see so narrow a density.
+        sigma = np.maximum(growth.sigma[year, chosen], 0.6 * np.maximum(spacing, later.spacing))
+        scale, origin = linked * np.sqrt(0.5) / sigma, later.grown[len(later.grown) // 2]
+        sources = ((np.log(left) + growth.drift[year, chosen] - origin) * scale).astype(np.float32)
+        kernel = ((later.grown - origin) * scale).astype(np.float32) - sources[:, None]
+        kernel *= kernel
+        least = kernel.min(1)
+        np.subtract(least[:, None], kernel, out=kernel)
+        np.exp(np.maximum(kernel, _DEPTH, out=kernel), out=kernel)
+        least += linked * (np.log(sigma) + _LOG_ROOT_2PI)
+        return np.log(np.einsum("ijn,bjn->bin", kernel, later.shares)) - least
+
+    def _policy(self, year: int, chosen: Array, left: Array) -> Array:
+        grid, table = self.model.grid, self.tables[year].reshape(self.tables.shape[1], -1)
+        position = grid.position(left)
+        below = np.minimum(position.astype(np.intp), grid.size - 2)
+        columns = chosen * (grid.size + 1) + below + 1
+        lower, rise = table.take(columns, axis=1), table.take(columns + 1, axis=1)
+        rise -= lower
+        rise *= (position - below).astype(np.float32)
+        return np.add(lower, rise, out=rise)
