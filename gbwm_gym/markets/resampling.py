@@ -19,7 +19,7 @@ _LARGEST_ROOT = 0.98
 
 
 class FittedVar(NamedTuple):
-    """Log returns less their means follow `x[t] = effects @ x[t - 1] + shock`. Both are square in the series."""
+    """Log returns less their means follow `x[t] = effects @ x[t - 1] + shock`. Both are square."""
 
     effects: Array
     shock_covariance: Array

@@ -66,7 +66,7 @@ class Scenarios:
     def read(
         cls,
         source: PathLike | Mapping[str, PathLike],
-        values: str | None = None,
+        values: str | Mapping[str, str] | None = None,
         steps_per_year: int | None = None,
         sheet: str | Mapping[str, str] | None = None,
         **options: Any,
