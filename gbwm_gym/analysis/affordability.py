@@ -136,7 +136,7 @@ def _by_simulation(
     if len(test) * (rarer := min(confidence, 1 - confidence)) < _FEWEST_FAILURES:
         needed = round(_FEWEST_FAILURES / rarer * len(scenarios) / len(test))
         raise ValueError(
-            f"a confidence of {confidence:g} needs about {needed:,} scenarios, and there are {len(scenarios):,}"
+            f"a confidence of {confidence:g} needs about {needed:,} scenarios, not {len(scenarios):,}"
         )
     frontier = Frontier.fit(question.problem, train)
 
@@ -163,7 +163,7 @@ def _by_simulation(
         tried[amount] = rate, strategy
         model, real = np.array([(_score(modelled(a)), _inner_score(r)) for a, (r, _) in tried.items()]).T
         if np.ptp(model) > 0.1:  # nearer points would give noise for a slope
-            slope = float(np.clip(np.polyfit(model, real, 1)[0], 0.4, 2.5))
+            slope = float(np.clip(np.polyfit(model, real, 1)[0], 0.25, 2.5))
         if abs(rate.value - confidence) < (rate.high - rate.low) / 16:
             break
         if (amount := amount_at(model[-1] + (wanted - real[-1]) / slope)) in tried:

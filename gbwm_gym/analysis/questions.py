@@ -53,7 +53,7 @@ class Question:
         return self.find == "saving"
 
     def plan(self, amount: float) -> Problem:
-        """The user's plan with this amount. An open goal's alternatives become one, of the highest utility."""
+        """The plan with this amount. An open goal's alternatives become one, of the highest utility."""
         flows, goals = self._filled(amount)
         return self.problem.replace(cash_flows=flows, goals=goals)
 
