@@ -201,6 +201,16 @@ def test_each_is_shown_by_the_wrapper(name):
     np.testing.assert_allclose(observation[-7:], fitted(name).predict(MARKET.past(0))[3, :7], atol=1e-6)
 
 
+@every_forecaster
+def test_each_is_fitted_by_training_on_the_training_part_alone(name):
+    from sb3_extensions import Settings, train
+
+    settings = Settings(forecaster=name, effort=0.002, extra_paths=False, baselines=False, critic=False)
+    training = train(PLAN, MARKET, settings=settings)
+    expected = fit_forecaster(name, training.split.train).predict(MARKET.past(2))
+    np.testing.assert_array_equal(training.strategy.interface.forecaster.predict(MARKET.past(2)), expected)
+
+
 def test_each_runs_from_a_saved_strategy_on_numpy_alone(tmp_path):
     past, expected = MARKET.past(3)[:4], []
     for name in NAMES:
@@ -214,7 +224,8 @@ def test_each_runs_from_a_saved_strategy_on_numpy_alone(tmp_path):
     np.save(tmp_path / "past", past)
     script = (
         "import sys, numpy as np; from gbwm_gym import Strategy; past = np.load('past.npy');"
-        f"np.save('found', [Strategy.load(name).decide(3, [1e5] * 4, past=past).weights for name in {NAMES}]);"
+        f"strategies = [Strategy.load(name) for name in {NAMES}];"
+        "np.save('found', [strategy.decide(3, [1e5] * 4, past=past).weights for strategy in strategies]);"
         "assert not {'sklearn', 'torch', 'statsmodels', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

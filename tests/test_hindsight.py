@@ -3,17 +3,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.suites.forecasts import hindsight_objective, solver_objective
-from gbwm_gym import Problem
-from gbwm_gym.markets.thesis_market import SERIES
+from benchmarks.suites.forecasts import (
+    ASSETS,
+    CROSSING,
+    LIMITS,
+    MANDATE,
+    hindsight_objective,
+    solver_objective,
+)
 from gbwm_gym.problem.limits import InfeasibleLimitsError, Limit
 from gbwm_gym.problem.projection import Projection
 from sb3_extensions.expert import hindsight_weights
-
-ASSETS = SERIES[:-1]
-MANDATE = Problem.built_in("thesis-limits").limits
-NESTED = MANDATE | {"emerging": Limit(assets=["equity_emerging"], min=0.05, max=0.15)}
-CROSSING = NESTED | {"risky": Limit(assets=["equity_world", "high_yield", "real_estate"], max=0.5)}
 
 
 def check_against_solver(returns, holdings, cost, limits, assets, every=1):
@@ -32,9 +32,7 @@ def test_it_sells_only_what_lags_by_more_than_a_round_trip():
     np.testing.assert_allclose(weights, [[0.7, 0.3, 0]], atol=1e-15)
 
 
-@pytest.mark.parametrize(
-    "limits", [{}, MANDATE, NESTED, CROSSING], ids=["none", "disjoint", "nested", "crossing"]
-)
+@pytest.mark.parametrize("limits", LIMITS.values(), ids=LIMITS)
 def test_it_matches_a_solver_over_several_chunks(limits):
     rng = np.random.default_rng(0)
     returns, holdings = rng.normal(0.05, 0.04, (5000, 7)), rng.dirichlet(np.ones(7), 5000)

@@ -10,7 +10,7 @@ from gbwm_gym.analysis.evaluation import Evaluation
 from gbwm_gym.arrays import Array
 from gbwm_gym.markets import INFLATION, Scenarios, scenarios_for
 from gbwm_gym.markets.history import History
-from gbwm_gym.problem import Problem
+from gbwm_gym.problem import HistoryMarket, LognormalMarket, Problem
 from gbwm_gym.strategies import Decision, Strategy, equal_weights
 from gbwm_gym.strategies.simulation import simulate
 
@@ -31,7 +31,7 @@ class Track(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
-    """A strategy made for `horizon` years, followed from the start of `first_year` to the end of `last_year`."""
+    """A strategy made for `horizon` years, followed from `first_year` to `last_year`, both included."""
 
     first_year: int
     last_year: int
@@ -71,10 +71,10 @@ def backtest(
 
     The period is as long as the plan unless both ends are given or the history is too short. Without
     `first_year` it ends as late as it can, and leaves the strategy the earlier years that it reads. In a
-    period of another length the clock is rescaled and the goal stays. The built-in history is the default.
+    period of another length the clock is rescaled and the goal stays. See `history_for`.
     """
     problem = strategy.problem
-    history = _for_plan(history, problem, strategy.assets)
+    history = history_for(problem, history, strategy.assets)
     first, last = _period(history, problem.years, strategy.memory, first_year, last_year)
     n_years = last - first + 1
     plan = _with_horizon(problem, n_years)
@@ -97,15 +97,15 @@ def rolling_backtest(
 
     `starts` is `start_years(problem, history)` unless given. All are checked before any training.
     """
-    history = History.built_in() if history is None else history
-    history = _for_plan(history, problem, history.assets)
+    history = history_for(problem, history)
     starts = start_years(problem, history) if starts is None else starts
     for start in starts:
         first, last = _period(history, problem.years, 0, start, None)
         _with_horizon(problem, last - first + 1)
         if start < (earliest := history.years[0] + FEWEST_TRAINING_YEARS):
             raise ValueError(
-                f"training needs {FEWEST_TRAINING_YEARS} earlier years, so the first start is {earliest}, not {start}"
+                f"training needs {FEWEST_TRAINING_YEARS} earlier years, "
+                f"so the first start is {earliest}, not {start}"
             )
     return (backtest(train(problem, history.between(None, start - 1)), history, start) for start in starts)
 
@@ -113,26 +113,36 @@ def rolling_backtest(
 def start_years(
     problem: Problem, history: History, every: int = 10, first_year: int | None = None
 ) -> list[int]:
-    """The earliest start that leaves years to train on, and later ones that leave the plan's whole horizon."""
+    """The earliest start that leaves years to train on, and later ones that leave the whole horizon."""
     if len(history) <= FEWEST_TRAINING_YEARS:
         raise ValueError(
-            f"a rolling backtest needs more than {FEWEST_TRAINING_YEARS} years, and the history has {len(history)}"
+            f"a rolling backtest needs over {FEWEST_TRAINING_YEARS} years of history, not {len(history)}"
         )
     first = int(history.years[0]) + FEWEST_TRAINING_YEARS if first_year is None else first_year
     return list(range(first, max(first, history.years[-1] - problem.years + 1) + 1, every))
 
 
-def _for_plan(history: History | None, problem: Problem, assets: Sequence[str]) -> History:
-    """The assets, and inflation unless the plan fixes it."""
+def history_for(
+    problem: Problem, history: History | None = None, assets: Sequence[str] | None = None
+) -> History:
+    """A history of these assets, or the plan's, or all; and of inflation unless the plan fixes that.
+
+    The history is the file that the plan's market names, or else the built-in one, unless given.
+    """
     if problem.frontier:
         raise ValueError("the portfolios of a frontier market have no history to test on")
+    if assets is None and isinstance(problem.market, LognormalMarket):
+        assets = [name for name in problem.market.assets if name != INFLATION]
+    if history is None and isinstance(problem.market, HistoryMarket) and problem.market.file:
+        history = History.read(problem.market.file)
     if history is None:
         history = History.built_in()
-        if missing := [name for name in assets if name not in history.assets]:
+        if missing := [name for name in assets or () if name not in history.assets]:
             raise ValueError(
                 f"the built-in history lacks {missing[0]!r}; it has {', '.join(history.assets)}. "
-                f"Give a history of {', '.join(assets)}"
+                "Give a history that has every asset"
             )
+    assets = assets or history.assets
     return history.select([*assets, INFLATION] if problem.inflation is None else assets)
 
 
@@ -161,12 +171,14 @@ def _with_horizon(problem: Problem, n_years: int) -> Problem:
         return problem
     if problem.schedule.has_early_goals or problem.schedule.flows[1:].any():
         raise ValueError(
-            f"the plan has dated cash flows or goals, so it needs a period of {problem.years} years, not {n_years}"
+            "the plan has dated cash flows or goals, "
+            f"so it needs a period of {problem.years} years, not {n_years}"
         )
     plan = problem.model_dump()
+    plan["years"] = n_years
     plan["goals"] = [goal | {"year": n_years} for goal in plan["goals"]]
     plan["cash_flows"] = [flow | {"last_year": 0} for flow in plan["cash_flows"] if flow["first_year"] == 0]
-    return Problem(**plan | {"years": n_years})
+    return Problem(**plan)
 
 
 def _track(strategy: object, problem: Problem, path: Scenarios) -> Track:

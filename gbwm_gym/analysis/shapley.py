@@ -69,7 +69,7 @@ def shapley_values(
     rows, background = np.asarray(rows), np.asarray(background)
     if rows.ndim != 2 or background.shape[1:] != rows.shape[1:] or not (rows.size and background.size):
         raise ValueError(
-            f"rows and background need the same columns and some rows, not {rows.shape} and {background.shape}"
+            f"rows and background need rows and the same columns, not {rows.shape} and {background.shape}"
         )
     names = [str(position) for position in range(rows.shape[1])] if names is None else names
     if len(names) != rows.shape[1] or len(set(names)) != len(names):

@@ -111,7 +111,7 @@ def _check(
 ) -> None:
     if returns.ndim != 2 or returns.shape != holdings.shape or not returns.shape[1]:
         raise ValueError(
-            f"returns and holdings must both have the shape (n, n_assets), not {returns.shape} and {holdings.shape}"
+            f"returns and holdings need one shape, (n, n_assets), not {returns.shape} and {holdings.shape}"
         )
     for name, values in {"returns": returns, "holdings": holdings}.items():
         if not np.isfinite(values).all():

@@ -24,8 +24,10 @@ def maximise(worth: Array, sizes: Array, members: Array, lower: Array, upper: Ar
     at = sizes * (worth > 0)
     span = sizes - 2 * at
     low, high = np.tile(lower, (n, 1)), np.tile(upper, (n, 1))
-    basic, bound = np.tile(n_variables + np.arange(n_sums), (n, 1)), np.tile(np.arange(n_variables), (n, 1))
-    solutions, rows = np.empty((n, n_variables + n_sums)), np.arange(n)
+    basic: Array = np.tile(n_variables + np.arange(n_sums), (n, 1))  # the sums are numbered last
+    bound: Array = np.tile(np.arange(n_variables), (n, 1))
+    solutions = np.empty((n, n_variables + n_sums))
+    rows: Array = np.arange(n)  # those still unsolved
 
     for _ in range(100 * (n_variables + n_sums)):
         values = np.einsum("nsv,nv->ns", tableau, at)
@@ -34,7 +36,7 @@ def maximise(worth: Array, sizes: Array, members: Array, lower: Array, upper: Ar
         move, pivot_row = move.take(leaving), tableau.reshape(-1, n_variables).take(leaving, axis=0)
         mends = pivot_row * np.sign(span * move[:, None])
         useful = mends * (mends > _SMALLEST_PIVOT) / (np.abs(worth) + 1e-100)
-        column = useful.argmax(1)
+        column: Array = useful.argmax(1)
         entering = column + n_variables * np.arange(len(rows))
 
         # Limits that agree only to rounding leave a trace of a breach that no step can mend.
