@@ -129,6 +129,13 @@ def test_riskless_plans_are_exact_to_the_last_unit(goal, value):
     assert solution.success_rate == pytest.approx(value, abs=1e-9)
 
 
+@pytest.mark.parametrize("first", [15, 40, 55, 70, 90])
+def test_a_plan_that_cash_funds_with_nothing_to_spare_is_certain(first):
+    goals = [{"year": 2, "amount": first}, {"year": 5, "amount": 100 - first}]
+    solution = solve(plan(years=5, goals=goals, market=market((0, 0.08), (0, 0.2))))
+    assert solution.value == pytest.approx(2, abs=1e-8)
+
+
 def test_cash_locks_in_a_goal_exactly_when_it_can():
     strategy = solve(plan(market=market((0.02, 0.08), (0, 0.2)))).strategy
     enough = 150 * np.exp(-0.02 * 3)

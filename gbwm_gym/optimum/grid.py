@@ -1,7 +1,7 @@
 """Functions of wealth, held on a grid in log wealth with their jumps kept apart."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from gbwm_gym.arrays import Array
 
 NO_BREAKS = np.empty(0)
 MAX_JUMPS = 512  # smaller ones beyond these are left to the grid
-_NUDGE = 1e-11  # relative distance at which the two sides of a break are read
+NUDGE = 1e-11  # relative distance at which the two sides of a break are read
 _SMALLEST_JUMP = 1e-8  # relative to the function's size
 _SPLITS = np.linspace(0, 1, 17)[1:-1]
 
@@ -40,71 +40,84 @@ class Grid:
         if not len(breaks):
             return Curve(self, function(self.wealth + shift))
         breaks = np.sort(breaks)
-        nudges = _NUDGE * (breaks + abs(shift))
+        nudges = NUDGE * (breaks + abs(shift))
         distinct = np.concatenate(([True], breaks[1:] - breaks[:-1] > nudges[1:]))
         breaks, nudges = breaks[distinct], nudges[distinct]
         read = function(np.concatenate((self.wealth + shift, breaks - nudges, breaks + nudges)))
-        values, sides = read[..., : self.size + 1], read[..., self.size + 1 :]
-        jumps = sides[..., len(breaks) :] - sides[..., : len(breaks)]
-        sizes = np.abs(jumps).reshape(-1, len(breaks)).max(0)
+        values, below, above = np.split(read, [self.size + 1, self.size + 1 + len(breaks)], axis=-1)
+        sizes = np.abs(above - below).reshape(-1, len(breaks)).max(0)
         kept = np.flatnonzero(sizes > _SMALLEST_JUMP * np.abs(values[..., -1]).max())
         if len(kept) > most:
             kept = np.sort(kept[np.argsort(sizes[kept])[-most:]])
-        return Curve(self, values, breaks[kept] - shift, jumps[..., kept])
+        return Curve(self, values, breaks[kept] - shift, below[..., kept], above[..., kept])
 
 
+@dataclass(eq=False)
 class Curve:
     """Functions of wealth from zero up, with any leading axes. Above the grid they are constant.
 
     Attributes:
         values: `(..., size + 1)` at `grid.wealth`.
         breaks: `(n_breaks,)` rising wealths at which they jump. A break belongs to the side above it.
-        jumps: `(..., n_breaks)`.
+        below, above: `(..., n_breaks)`, the values on each side of the breaks.
     """
 
-    def __init__(
-        self, grid: Grid, values: Array, breaks: Array = NO_BREAKS, jumps: Array = NO_BREAKS
-    ) -> None:
-        self.grid, self.values, self.breaks, self.jumps = grid, values, breaks, jumps
+    grid: Grid
+    values: Array
+    breaks: Array = field(default_factory=NO_BREAKS.view)
+    below: Array = field(default_factory=NO_BREAKS.view)
+    above: Array = field(default_factory=NO_BREAKS.view)
 
     def __call__(self, wealth: Array, rows: Array | None = None) -> Array:
-        """Values `(..., *wealth.shape)`: cubic between nodes, and linear in wealth below the lowest.
+        """Values `(..., *wealth.shape)`: cubic between nodes, but linear near a break and below `grid.low`.
 
         `rows` picks one entry of the last leading axis for each wealth, which removes that axis.
         """
-
-        def look_up(table: Array, columns: Array | int) -> Array:
-            if rows is None:
-                return table.take(columns, axis=-1)
-            return table.reshape(*table.shape[:-2], -1).take(rows * table.shape[-1] + columns, axis=-1)
-
-        grid, continuous = self.grid, self._continuous
+        grid, nodes = self.grid, self._contiguous
         position = grid.position(wealth)
         first = np.minimum(np.maximum(position.astype(np.intp), 1), grid.size - 3)
         t = position - first
         # Newton's form, which keeps a flat stretch exactly flat.
-        before, start, end, after = (look_up(continuous, first + offset) for offset in range(4))
+        before, start, end, after = (_look_up(nodes, first + offset, rows) for offset in range(4))
         rise = end - start
         bend = rise - (start - before)
         twist = after - end - rise - bend
         values = start + t * (rise + (t - 1) * (0.5 * bend + (t + 1) / 6 * twist))
-        if wealth.min(initial=np.inf) < grid.low:
-            at_zero = look_up(continuous, np.zeros_like(first))
-            values = at_zero + np.minimum(wealth / grid.low, 1.0) * (values - at_zero)
+        rough = wealth < grid.low
         if len(self.breaks):
-            values += look_up(self._steps, self.breaks.searchsorted(wealth, side="right"))
+            passed = self.breaks.searchsorted(grid.wealth, side="right")
+            rough |= (passed[first] != passed[first + 3]) | (wealth >= grid.wealth[-1])
+        if rough.any():
+            values[..., rough] = self._linear(wealth[rough], None if rows is None else rows[rough])
         return values
 
-    @cached_property
-    def _steps(self) -> Array:
-        """`(..., n_breaks + 1)`: the sum of the jumps below each break, then of all."""
-        return np.concatenate((np.zeros_like(self.jumps[..., :1]), self.jumps.cumsum(-1)), axis=-1)
+    def _linear(self, wealth: Array, rows: Array | None) -> Array:
+        knots, heights = self._polyline
+        wealth = np.clip(wealth, 0, knots[-1])
+        start = knots.searchsorted(wealth, side="right") - 1
+        end = np.minimum(start + 1, len(knots) - 1)
+        share = (wealth - knots[start]) / np.maximum(knots[end] - knots[start], 1e-300)
+        height = _look_up(heights, start, rows)
+        return height + share * (_look_up(heights, end, rows) - height)
 
     @cached_property
-    def _continuous(self) -> Array:
+    def _contiguous(self) -> Array:
+        return np.ascontiguousarray(self.values)
+
+    @cached_property
+    def _polyline(self) -> tuple[Array, Array]:
+        """The nodes and both sides of every break, in order, and the values there."""
         if not len(self.breaks):
-            return np.ascontiguousarray(self.values)
-        return self.values - self._steps.take(self.breaks.searchsorted(self.grid.wealth, "right"), axis=-1)
+            return self.grid.wealth, self._contiguous
+        knots = np.concatenate((self.breaks, self.breaks, self.grid.wealth))
+        order = np.argsort(knots, kind="stable")
+        return knots[order], np.concatenate((self.below, self.above, self.values), axis=-1).take(order, -1)
+
+
+def _look_up(table: Array, columns: Array, rows: Array | None) -> Array:
+    if rows is None:
+        return table.take(columns, axis=-1)
+    return table.reshape(*table.shape[:-2], -1).take(rows * table.shape[-1] + columns, axis=-1)
 
 
 def find_bands(rule: Callable[[Array], Array], samples: Array) -> tuple[Array, Array]:

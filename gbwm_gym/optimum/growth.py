@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from gbwm_gym.arrays import Array
-from gbwm_gym.optimum.grid import Curve, Grid
+from gbwm_gym.optimum.grid import NUDGE, Curve, Grid
 from gbwm_gym.problem import Problem
 
 _KERNEL_REACH = 6.5  # deviations
@@ -86,7 +86,9 @@ class Growth:
         width = np.log(span[1] / span[0])
         padded = width + 2 * (np.abs(self.drift) + _KERNEL_REACH * self.sigma).max()
         step = max(step, padded / min(_MOST_NODES, _MOST_VALUES // self.drift.shape[1]))
-        return Grid(span[0], float(step), max(int(width / step) + 2, _FEWEST_NODES))
+        # Grids that shared nodes could share an error beside a kink, and so seem to have converged.
+        low = span[0] * np.exp(-step * (np.log(step) * 1000 % 1))
+        return Grid(float(low), float(step), max(int(width / step) + 3, _FEWEST_NODES))
 
     def first_step(self) -> float:
         """The coarsest step worth trying: every risky portfolio's density spans a few nodes."""
@@ -127,12 +129,12 @@ class Expectation:
         if not len(self.riskless):
             return Curve(grid, expected)
         expected[..., self.riskless, :] = curve(self.sure_growth[:, None] * grid.wealth)
-        breaks = (curve.breaks / self.sure_growth[:, None]).ravel()
-        jumps = np.zeros((*expected.shape[:-1], len(self.riskless), len(curve.breaks)))
-        for place, portfolio in enumerate(self.riskless):
-            jumps[..., portfolio, place, :] = curve.jumps
-        order = np.argsort(breaks)
-        return Curve(grid, expected, breaks[order], jumps.reshape(*expected.shape[:-1], -1)[..., order])
+        breaks = np.unique(curve.breaks / self.sure_growth[:, None])
+        below = Curve(grid, expected)(breaks)
+        above = below.copy()
+        for side, nudge in ((below, -NUDGE / 10), (above, NUDGE / 10)):
+            side[..., self.riskless, :] = curve(self.sure_growth[:, None] * breaks * (1 + nudge))
+        return Curve(grid, expected, breaks, below, above)
 
     def _place_jumps(self, padded: Array, curve: Curve) -> None:
         """Correct the nodes around each jump, so that the convolution sees it where it really is."""
@@ -140,7 +142,8 @@ class Expectation:
         inside = (above > 0) & (above < self.grid.size)
         gap = self.grid.position(curve.breaks) - above
         weights = (_BERNOULLI - gap[:, None] ** _ORDERS) @ _FROM_MOMENTS * inside[:, None]
-        np.add.at(padded, (..., self.pad + above[:, None] + _AROUND), curve.jumps[..., None] * weights)
+        jumps = curve.above - curve.below
+        np.add.at(padded.T, self.pad + above + _AROUND[:, None], (jumps[..., None] * weights).T)
 
 
 class Expectations:

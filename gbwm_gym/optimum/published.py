@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gbwm_gym.problem import Problem
+from gbwm_gym.problem import CashFlow, FrontierMarket, Goal, Problem
 
 
 class PublishedCase(NamedTuple):
@@ -23,20 +23,20 @@ def published_cases() -> list[PublishedCase]:
     return [_case(case, case.get("portfolios", content["portfolios"])) for case in content["cases"]]
 
 
-def _case(case: dict[str, Any], portfolios: dict[str, list[float]]) -> PublishedCase:
+def _case(case: dict[str, Any], portfolios: dict[str, Any]) -> PublishedCase:
     problem = Problem(
         years=case["years"],
         initial_wealth=case["initial_wealth"],
-        cash_flows=[
-            {"first_year": int(year), "last_year": int(year), "amount": amount}
+        cash_flows=tuple(
+            CashFlow(first_year=int(year), last_year=int(year), amount=amount)
             for year, amount in case["cash_flows"].items()
-        ],
-        goals=[
-            {"name": f"Goal {number}", "year": goal["year"], "amount": way["cost"], "utility": way["utility"]}
+        ),
+        goals=tuple(
+            Goal(name=f"Goal {number}", year=goal["year"], amount=option["cost"], utility=option["utility"])
             for number, goal in enumerate(case["goals"], 1)
-            for way in goal.get("options", [goal])
-        ],
-        market={"model": "frontier"} | portfolios,
+            for option in goal.get("options", [goal])
+        ),
+        market=FrontierMarket(**portfolios),
     )
     figures = case["converged"], problem.schedule.total_utility, case["published"], case.get("rl_efficiency")
     return PublishedCase(case["name"], case["source"], problem, *figures)
