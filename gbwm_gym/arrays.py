@@ -1,6 +1,5 @@
-"""What code needs to run unchanged on NumPy arrays and torch tensors."""
+"""Array types, and two functions that would otherwise load SciPy."""
 
-import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,15 +9,8 @@ Array: TypeAlias = NDArray[Any]
 AnyArray: TypeAlias = Any  # a NumPy array or scalar, or a torch tensor
 
 
-def library_of(array: AnyArray) -> Any:
-    """The module, numpy or torch, whose functions take this array."""
-    return np if isinstance(array, (np.ndarray, np.generic)) else sys.modules["torch"]
-
-
-def softmax(logits: AnyArray) -> AnyArray:
+def softmax(logits: Array) -> Array:
     """Shares that sum to one along the last axis."""
-    if library_of(logits) is not np:
-        return logits.softmax(-1)
     shares = np.exp(logits - logits.max(-1, keepdims=True))
     return shares / shares.sum(-1, keepdims=True)
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from gbwm_gym.arrays import Array
-from gbwm_gym.problem.schedule import Menu
+from gbwm_gym.problem.schedule import Menu, Schedule
 from gbwm_gym.stored import Stored
 
 
@@ -39,6 +39,14 @@ class FundingRule(Stored, kind="funding_rule"):
             tuple(wealth[start[1:]] for (wealth, _), start in zip(samples, starts, strict=True)),
             tuple(choices[start] for (_, choices), start in zip(samples, starts, strict=True)),
         )
+
+    @classmethod
+    def whenever_affordable(cls, schedule: Schedule) -> Self:
+        return cls.from_samples([(menu.costs, np.arange(len(menu.costs))) for menu in schedule.menus[:-1]])
+
+    @classmethod
+    def never(cls, years: int) -> Self:
+        return cls.from_samples([(np.zeros(1), np.zeros(1, dtype=int))] * years)
 
     def choose(self, year: int, wealth: Array) -> Array:
         return self.choices[year][self.thresholds[year].searchsorted(wealth, side="right")]

@@ -18,9 +18,11 @@ class Network(Stored, kind="network"):
     activation: Literal["relu", "tanh"]
 
     def __call__(self, inputs: Array) -> Array:
-        hidden = inputs.astype(self.weights[0].dtype, copy=False)
-        for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
-            hidden = hidden @ weights
-            hidden += biases
-            hidden = np.tanh(hidden) if self.activation == "tanh" else np.maximum(hidden, 0)
-        return hidden @ self.weights[-1] + self.biases[-1]
+        """From `(n, n_in)` to `(n, n_out)`, stored so that each output's values lie together."""
+        hidden = inputs.T.astype(self.weights[0].dtype, copy=False)
+        for layer, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
+            if layer:
+                hidden = np.tanh(hidden) if self.activation == "tanh" else np.maximum(hidden, 0)
+            hidden = weights.T @ hidden
+            hidden += biases[:, None]
+        return hidden.T

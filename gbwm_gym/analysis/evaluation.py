@@ -16,6 +16,18 @@ from gbwm_gym.strategies.simulation import Paths, simulate
 
 TAIL = 0.05
 FRESH_SEED = 2**32  # added to a training seed, it draws scenarios that training never saw
+# The label and number format of the measures that results show beside success and utility.
+MEASURES = {
+    "mean_wealth": ("Mean final wealth", ",.0f"),
+    "median_wealth": ("Median final wealth", ",.0f"),
+    "value_at_risk": ("5% of outcomes fall below (VaR)", ",.0f"),
+    "conditional_value_at_risk": ("Mean of the worst 5% (CVaR)", ",.0f"),
+    "shortfall": ("Mean shortfall", ",.0f"),
+    "ruin_rate": ("Chance of ruin", ".1%"),
+    "mean_return": ("Mean yearly return", ".2%"),
+    "downside_deviation_ratio": ("Downside deviation ratio", ".2f"),
+    "turnover": ("Yearly turnover", ".1%"),
+}
 
 
 @dataclass(frozen=True, eq=False)

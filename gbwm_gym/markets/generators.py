@@ -1,10 +1,12 @@
 """Scenarios for a plan: drawn from its market, or a user's own made to fit it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from gbwm_gym.markets.scenarios import INFLATION, Scenarios
+from gbwm_gym.names import name_key
 from gbwm_gym.problem import FrontierMarket, HistoryMarket, LognormalMarket, Problem, Projection
 from gbwm_gym.sizes import check_market_size
 
@@ -53,12 +55,22 @@ def scenarios_for(
             "the scenarios have no inflation series: state a rate in the plan, "
             "such as inflation = 0.02 (0 makes all amounts nominal)"
         )
+    scenarios = _spelt_as_wanted(scenarios, problem, assets)
     assets = scenarios.assets if assets is None else assets
     if not assets:
         raise ValueError("the scenarios have no assets")
     problem.holdings(assets)
     Projection(problem.limits, assets)
     return scenarios.select((*assets, INFLATION), problem.years)
+
+
+def _spelt_as_wanted(scenarios: Scenarios, problem: Problem, assets: Sequence[str] | None) -> Scenarios:
+    """A file's `Stocks` is a plan's or a strategy's `stocks`."""
+    limited = (name for limit in problem.limits.values() for name in limit.assets)
+    wanted = (*limited, *(problem.initial_weights or ()), *(assets or ()))
+    spellings = {name_key(name): name for name in wanted if name not in scenarios.series}
+    series = tuple(spellings.get(name_key(name), name) for name in scenarios.series)
+    return scenarios if series == scenarios.series else replace(scenarios, series=series)
 
 
 def _lognormal(

@@ -131,6 +131,9 @@ class Problem(Document):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Problem) and self.model_dump() == other.model_dump()
 
+    def __hash__(self) -> int:
+        return hash((self.years, self.initial_wealth))
+
     @model_validator(mode="after")
     def _complete_and_check(self) -> Self:
         goals = tuple(goal for goal in self.goals if not goal.implied)

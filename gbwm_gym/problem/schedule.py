@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gbwm_gym.arrays import AnyArray, Array
+from gbwm_gym.arrays import Array
 from gbwm_gym.sizes import check_size
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Schedule:
     def has_early_goals(self) -> bool:
         return any(len(menu.due) for menu in self.menus[:-1])
 
-    def shortfall(self, final_wealth: AnyArray) -> AnyArray:
+    def shortfall(self, final_wealth: Array) -> Array:
         """The share of the horizon's goals that final wealth misses. Ruin misses all of it."""
         if self.final_cost == 0:
             return 1.0 * (final_wealth < 0)

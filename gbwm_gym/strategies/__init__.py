@@ -2,6 +2,7 @@
 
 from gbwm_gym.strategies.base import Decision, Record, Strategy
 from gbwm_gym.strategies.glide_path import GlidePath, equal_weights
+from gbwm_gym.strategies.policy import PolicyStrategy
 from gbwm_gym.strategies.table import TableStrategy
 
-__all__ = ["Decision", "GlidePath", "Record", "Strategy", "TableStrategy", "equal_weights"]
+__all__ = ["Decision", "GlidePath", "PolicyStrategy", "Record", "Strategy", "TableStrategy", "equal_weights"]

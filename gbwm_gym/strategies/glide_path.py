@@ -1,7 +1,8 @@
 """Strategies whose weights depend on the year alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -25,6 +26,9 @@ class GlidePath(Strategy, kind="glide_path"):
     def weights(self, year: int) -> Array:
         progress = year / max(self.problem.years - 1, 1)
         return self.allowed((1 - progress) * self.first + progress * self.last)
+
+    def with_funding(self, funding: FundingRule) -> Self:
+        return replace(self, funding=funding)
 
     def act(self, year: int, wealth: Array, holdings: Array, signals: Array) -> tuple[Array, Array]:
         weights = np.tile(self.weights(year)[:, None], len(wealth)).T

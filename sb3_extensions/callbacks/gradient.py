@@ -1,0 +1,110 @@
+"""Gradient steps through the books, between PPO's rollouts."""
+
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from sb3_extensions.agents import actor_layers, as_strategy
+from sb3_extensions.callbacks.rollouts import RolloutCallback
+from sb3_extensions.floor import FloorPenalty
+from sb3_extensions.pathwise.objective import PathObjective
+from sb3_extensions.pathwise.actors import weights_of
+from sb3_extensions.pathwise.pool import PathPool
+
+import os
+
+_SHRINKAGE = float(os.environ.get("X", 1e-3))  # keeps a softmax out of the corners, where its gradient dies
+_STEPS_ON_A_SAMPLE = 40
+_WARM_UP = 0.01
+_ENDING = 0.18  # the share of the steps that each of the two endings takes
+
+
+class GradientCallback(RolloutCallback):
+    """Before each rollout, moves an on-policy model's actor up the gradient of the plan's utility.
+
+    It uses the environment's scenarios. With `extra_paths`, most paths come from a model fitted to them, and
+    training ends twice from the same point: first without those paths, then with them. A
+    `ValidationCallback` then keeps the better ending, so use the two together.
+
+    Args:
+        n_steps: steps before each rollout.
+        batch_size: decisions in each step.
+        learning_rate: the peak of a rate that rises briefly and then falls to zero.
+        floor: the penalty that a `FloorCallback` adjusts, for a plan with a floor.
+    """
+
+    def __init__(
+        self,
+        n_steps: int = 36,
+        batch_size: int = 512,
+        learning_rate: float = 1e-2,
+        extra_paths: bool = False,
+        floor: FloorPenalty | None = None,
+    ) -> None:
+        super().__init__()
+        self.n_steps, self.batch_size, self.learning_rate = n_steps, batch_size, learning_rate
+        self.extra_paths, self.floor = extra_paths, floor
+
+    def _on_training_start(self) -> None:
+        env, normaliser = self.training_env, self.model.get_vec_normalize_env()
+        actor = actor_layers(self.model.policy)
+        if actor is None or not hasattr(self.model, "rollout_buffer") or (normaliser and normaliser.norm_obs):
+            raise ValueError(
+                "GradientCallback needs PPO or A2C with an MLP policy, on unnormalised observations"
+            )
+        self.actor = actor[:-1] if isinstance(actor[-1], nn.Softmax) else actor
+        self.optimizer = torch.optim.Adam(self.actor.parameters(), betas=(0.9, 0.99), fused=True)
+        strategy, rng = as_strategy(self.model), np.random.default_rng(self.model.seed)
+        self.pool = PathPool(strategy, env.get_attr("scenarios", 0)[0], rng)
+        self.objective = PathObjective(
+            self.pool, self.floor or FloorPenalty(strategy.problem), device=self.model.device
+        )
+        self.stride = self.model.n_steps * env.num_envs / self.locals["total_timesteps"]  # type: ignore[attr-defined]
+        self._fork: Any = None
+        self._stage = "start"
+
+    def _on_rollout_start(self) -> None:
+        if self._stage == "start" and self.progress > 0:  # a first policy need not wait for the extra paths
+            self._stage = "main"
+            if self.extra_paths:
+                self.pool.add_extra_paths(effort=self.n_steps / self.stride / 3000)
+        start = self._position()
+        stride = self.stride / (1 - _ENDING) if self.pool.extra is not None else self.stride
+        strategy = self.objective.revalue(as_strategy(self.model), start)
+        if strategy.interface.funding is not None:
+            self.training_env.set_attr("interface", strategy.interface)
+        positions = start + stride * (np.arange(self.n_steps) + 0.5) / self.n_steps
+        for run in np.array_split(positions, -(-self.n_steps // _STEPS_ON_A_SAMPLE)):
+            strategy = replace(strategy, actor=as_strategy(self.model).actor)
+            batches = self.objective.batches(
+                strategy, len(run), self.batch_size, self._stage != "without extra"
+            )
+            for position, batch in zip(run, batches, strict=True):
+                rate = self.learning_rate * min(position / _WARM_UP, max(1 - position, 0))
+                self.optimizer.param_groups[0]["lr"] = float(rate)
+                self.optimizer.zero_grad()
+                actions = self.actor(batch.observations.T)
+                loss = -self.objective(weights_of(actions, strategy.interface), batch)
+                (loss + _SHRINKAGE * (1 - position) * actions.square().mean()).backward()
+                self.optimizer.step()
+
+    def _position(self) -> float:
+        """How far along the schedule this rollout starts, going back to the fork for the second ending."""
+        if self.pool.extra is None:
+            return self.progress
+        ending = self.stride * round(_ENDING / self.stride)
+        left = 1 - self.progress - self.stride / 2
+        if self._stage == "main" and left < 2 * ending:
+            self._stage, self._fork = (
+                "without extra",
+                deepcopy((self.actor.state_dict(), self.optimizer.state_dict())),
+            )
+        elif self._stage == "without extra" and left < ending:
+            self._stage = "with extra"
+            self.actor.load_state_dict(self._fork[0])
+            self.optimizer.load_state_dict(self._fork[1])
+        return (self.progress - ending * (self._stage == "with extra")) / (1 - ending)

@@ -1,0 +1,98 @@
+"""The settings of each training method."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from gbwm_gym.forecasts import Forecaster
+from gbwm_gym.problem.section import unknown
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to train. The defaults are the default method's; `preset` gives the others.
+
+    Attributes:
+        effort: scales the length of training, and of fitting the baselines and the critic.
+        forecaster: a built-in one's name, your own, or None for no forecasts.
+        state: our standardised features, or the thesis's state with the agent funding goals itself.
+        n_rollouts: each is one episode on each of `n_envs` paths.
+        gradient_steps: steps through the books before each rollout; 0 leaves PPO alone.
+        extra_paths: whether those steps also use paths from a model fitted to the scenarios.
+        keep_best: whether validation picks the policy; otherwise it is the last.
+        train_within_limits: if not, limits are applied to the finished strategy only.
+        ppo: keyword arguments for SB3's PPO, over the method's own. A number as the rate is constant.
+        alpha_1, alpha_2: the shaped reward's coefficients.
+        baselines, critic: whether to fit these for the saved strategy.
+    """
+
+    method: str = "default"
+    effort: float = 1.0
+    forecaster: str | Forecaster | None = "var3"
+    state: Literal["standardised", "thesis"] = "standardised"
+    reward: Literal["goal", "shaped"] = "goal"
+    alpha_1: float = 0.1
+    alpha_2: float = 0.5
+    n_envs: int = 128
+    n_rollouts: int = 25
+    gradient_steps: int = 160
+    extra_paths: bool = True
+    keep_best: bool = True
+    train_within_limits: bool = True
+    ppo: dict[str, Any] = field(default_factory=dict)
+    baselines: bool = True
+    critic: bool = True
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        if self.method not in _PRESETS:
+            raise ValueError(unknown("method", self.method, _PRESETS))
+        if not 0 < self.effort <= 1000:
+            raise ValueError(f"effort must be above 0 and at most 1000, not {self.effort}")
+
+    def scaled(self, count: int, least: int = 1) -> int:
+        return max(round(count * self.effort), least)
+
+
+@dataclass(frozen=True)
+class Annealed:
+    """A learning rate that falls in a line to zero."""
+
+    start: float
+
+    def __call__(self, progress_remaining: float) -> float:
+        return self.start * max(progress_remaining, 0.0)
+
+
+def ppo_arguments(settings: Settings) -> dict[str, Any]:
+    return _PRESETS[settings.method][1]() | settings.ppo
+
+
+def preset(method: str = "default", **changes: Any) -> Settings:
+    """A method's settings, with any changes."""
+    return replace(Settings(method=method), **_PRESETS[method][0] | changes)
+
+
+def _fast_ppo(rate: float, gae_lambda: float, log_deviation: float) -> dict[str, Any]:
+    from torch import nn
+
+    return {
+        "policy": "MlpPolicy",
+        "learning_rate": Annealed(rate),
+        "batch_size": 2048,
+        "n_epochs": 2,
+        "gamma": 1.0,
+        "gae_lambda": gae_lambda,
+        "policy_kwargs": {
+            "activation_fn": nn.ReLU,
+            "log_std_init": log_deviation,
+            "optimizer_kwargs": {"eps": 1e-5, "fused": True},
+        },
+    }
+
+
+_PRESETS: dict[str, tuple[dict[str, Any], Callable[[], dict[str, Any]]]] = {
+    "default": ({}, lambda: _fast_ppo(1e-4, 0.9, -1.0)),
+    "ppo": ({"gradient_steps": 0, "n_envs": 512, "n_rollouts": 150}, lambda: _fast_ppo(3e-3, 0.7, 0.0)),
+}
+METHODS = tuple(_PRESETS)

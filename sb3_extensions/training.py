@@ -1,0 +1,199 @@
+"""The main job: from a plan and scenarios to a strategy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib.metadata import version
+
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+
+import gbwm_gym
+from gbwm_gym.analysis.comparison import Comparison, compare
+from gbwm_gym.envs import GBWMVectorEnv, Interface
+from gbwm_gym.markets import Scenarios, Split, scenarios_for
+from gbwm_gym.markets.history import History
+from gbwm_gym.problem import LognormalMarket, Problem
+from gbwm_gym.strategies import PolicyStrategy, Record
+from gbwm_gym.strategies.seen import signatures
+from gbwm_gym.wrappers import VectorShapedReward
+from sb3_extensions.baselines import fit_baselines
+from sb3_extensions.callbacks import (
+    FloorCallback,
+    GradientCallback,
+    LearningCurveCallback,
+    ProgressCallback,
+    ValidationCallback,
+)
+from sb3_extensions.critic import fit_critic
+from sb3_extensions.floor import FloorPenalty
+from sb3_extensions.pathwise.coverage import wealth_range
+from sb3_extensions.pathwise.pool import PathPool
+from sb3_extensions.presets import Settings, ppo_arguments, preset
+from sb3_extensions.trainer_view import TrainerView, trainer_interface
+from sb3_extensions.vec_env import BatchedVecEnv
+
+_LIBRARIES = ("numpy", "torch", "gymnasium", "stable-baselines3")
+_MOST_FOR_PPO = 30_000  # scenarios; its rollouts are too few to gain from more
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What `train` gives. `interrupted` tells that Ctrl-C ended it early, with the best policy so far."""
+
+    strategy: PolicyStrategy
+    model: PPO
+    split: Split
+    interrupted: bool
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        """The strategy beside its baselines on the test scenarios."""
+        return compare(self.strategy, scenarios=self.split.test)
+
+
+def train(
+    problem: Problem | None = None,
+    scenarios: Scenarios | None = None,
+    seed: int = 0,
+    method: str | None = None,
+    *,
+    settings: Settings | None = None,
+    device: str | None = None,
+    history: History | None = None,
+    callbacks: Sequence[BaseCallback] = (),
+    progress: bool = False,
+) -> Training:
+    """Train on 70% of the scenarios, choose on 15% and leave 15% for testing.
+
+    Args:
+        scenarios: drawn from the plan's market unless given.
+        method: a method's name; or give `settings`, such as `preset("ppo", effort=2)`.
+        device: torch's device; the CPU unless given.
+        history: what a forecaster that is fitted on history reads.
+        callbacks: more SB3 callbacks.
+    """
+    if settings is not None and method not in (None, settings.method):
+        raise ValueError(f"the settings are for the method {settings.method!r}; use preset({method!r}, ...)")
+    problem, settings = problem or Problem(), settings or preset(method or "default")
+    torch_device = _checked_device(device or settings.device)
+    fitted = scenarios_for(problem, scenarios, seed=seed)
+    split = fitted.split(seed)
+    # Reused years could be learnt by heart, through the returns or the holdings, so hide their order.
+    resampled = fitted.repeats_years
+    independent = problem.frontier or (scenarios is None and isinstance(problem.market, LognormalMarket))
+    training = split.train.shuffled(seed) if resampled else split.train
+    floor = FloorPenalty(problem)
+    validation = ValidationCallback(split.validation, keep_best=settings.keep_best)
+    curve = LearningCurveCallback(validation)
+    interface = trainer_interface(
+        problem, training, settings, history, seed, blind=resampled or bool(independent)
+    )
+    model = _model(interface, training, settings, floor, seed, torch_device)
+
+    n_rollouts, n_steps = _lengths(settings)
+    import os
+
+    gradient = GradientCallback(
+        n_steps,
+        extra_paths=settings.extra_paths,
+        floor=floor,
+        batch_size=int(os.environ.get("NP", 2048)),
+        learning_rate=float(os.environ.get("LR", 5e-3)),
+    )
+    bar = ProgressCallback(validation)
+    ours = [
+        *[gradient] * (n_steps > 0),
+        validation,
+        curve,
+        FloorCallback(validation, floor),
+        *[bar] * progress,
+    ]
+    interrupted = False
+    try:
+        model.learn(n_rollouts * model.n_steps * model.n_envs, [*ours, *callbacks])
+    except KeyboardInterrupt:
+        if validation.best is None:
+            raise
+        interrupted = True
+    finally:
+        if progress:
+            bar.bar.stop()
+
+    assert validation.best is not None
+    strategy, wealth = validation.best.strategy, validation.best.evaluation.paths.wealth
+    strategy = replace(strategy, wealth_range=wealth_range(problem, wealth))
+    model.get_env().set_attr("interface", replace(interface, funding=strategy.interface.funding))  # type: ignore[union-attr]
+    effort = min(settings.effort, 0.25) if interrupted else settings.effort
+    if settings.critic:
+        pool = getattr(gradient, "pool", None) or PathPool(strategy, training, np.random.default_rng(seed))
+        strategy = replace(strategy, critic=fit_critic(strategy, pool, strategy.wealth_range, True, effort))
+    record = Record(
+        method=settings.method,
+        seed=seed,
+        versions={"gbwm-gym": gbwm_gym.__version__} | {name: version(name) for name in _LIBRARIES},
+        data_digest=fitted.digest,
+        drawn=scenarios is None,
+        split_sizes=(len(split.train), len(split.validation), len(split.test)),
+        seen=np.concatenate([signatures(split.train), signatures(split.validation)]),
+        typical_wealth=np.median(wealth, axis=0),
+        curve=curve.curve,
+        baselines=fit_baselines(problem, split.train, seed, effort) if settings.baselines else {},
+        notes=(
+            *["Training was interrupted; this is the best strategy up to then."] * interrupted,
+            *[_RESAMPLED_NOTE] * resampled,
+        ),
+    )
+    return Training(replace(strategy, record=record), model, split, interrupted)
+
+
+_RESAMPLED_NOTE = (
+    "The scenarios reuse the years of a short history, so the strategy reads no past returns. "
+    "The intervals leave out the doubt about that history itself."
+)
+
+
+def _lengths(settings: Settings) -> tuple[int, int]:
+    """The rollouts, and the gradient steps before each, that make up the effort."""
+    if not settings.gradient_steps:
+        return settings.scaled(settings.n_rollouts), 0
+    root = settings.effort**0.5
+    return max(round(settings.n_rollouts * root), 2), max(round(settings.gradient_steps * root), 1)
+
+
+def _model(
+    interface: Interface,
+    scenarios: Scenarios,
+    settings: Settings,
+    floor: FloorPenalty,
+    seed: int,
+    device: torch.device,
+) -> PPO:
+    problem, arguments = interface.problem, ppo_arguments(settings)
+    env = GBWMVectorEnv(settings.n_envs, problem, scenarios[:_MOST_FOR_PPO])
+    shaped = (
+        VectorShapedReward(env, settings.alpha_1, settings.alpha_2) if settings.reward == "shaped" else env
+    )
+    # Equal batches: a short last one would weigh as much as the others, and SB3 warns of it.
+    n_samples = settings.n_envs * problem.years
+    sizes = [size for size in range(2, n_samples + 1) if n_samples % size == 0]
+    arguments["batch_size"] = min(sizes, key=lambda size: abs(size - arguments["batch_size"]))
+    model = PPO(
+        env=BatchedVecEnv(TrainerView(shaped, interface, floor)),
+        n_steps=problem.years,
+        seed=int(np.random.SeedSequence(seed).generate_state(1)[0]),
+        device=device,
+        **arguments,
+    )
+    model.set_logger(Logger(None, []))  # SB3's own makes a folder for each run
+    return model
+
+
+def _checked_device(name: str) -> torch.device:
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"the device {name!r} cannot be used: {str(error).splitlines()[0]}") from None
