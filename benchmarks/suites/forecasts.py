@@ -26,7 +26,8 @@ ASSETS = SERIES[:-1]
 MANDATE = Problem.built_in("thesis-limits").limits
 NESTED = MANDATE | {"emerging": Limit(assets=["equity_emerging"], min=0.05, max=0.15)}
 CROSSING = NESTED | {"risky": Limit(assets=["equity_world", "high_yield", "real_estate"], max=0.5)}
-LIMITS = {"no": {}, "disjoint": MANDATE, "nested": NESTED, "crossing": CROSSING}
+CHAINED = MANDATE | {"a": Limit(assets=ASSETS[1:4], max=0.4), "b": Limit(assets=ASSETS[3:6], min=0.3)}
+LIMITS = {"no": {}, "disjoint": MANDATE, "nested": NESTED, "crossing": CROSSING, "twice crossing": CHAINED}
 
 
 def run(quick: bool) -> Iterator[Result]:
