@@ -122,17 +122,15 @@ def explain(
     """
     if not isinstance(strategy, PolicyStrategy):
         raise ValueError(f"only a trained network can be explained, and this is a {type(strategy).__name__}")
-    interface, critic, rng = strategy.interface, strategy.critic, np.random.default_rng(seed)
+    critic, rng = strategy.critic, np.random.default_rng(seed)
     scenarios = unseen_scenarios(strategy, strategy.problem, scenarios)
     states = _visited(strategy, scenarios[rng.permutation(len(scenarios))[:CHUNK_PATHS]])
-    rows, names = states[rng.permutation(len(states))[:n_states]], interface.feature_names
+    rows, names = states[rng.permutation(len(states))[:n_states]], strategy.interface.feature_names
     groups = _related(names) if groups is None else groups
 
     def weights(observations: Array) -> Array:
-        action = strategy.actor(observations)
-        if interface.actions != "logits":
-            action = action.argmax(-1) if interface.actions == "discrete" else action.clip(-1, 1)
-        return interface.weights(action) if interface.limited else strategy.allowed(interface.weights(action))
+        # The year and the wealth given here decide only which goals are funded.
+        return strategy.respond(0, np.zeros(len(observations)), observations)[0]
 
     def values_of(function: Callable[[Array], Array]) -> Shapley:
         return shapley_values(function, rows, states, names, groups, n_samples, seed)
