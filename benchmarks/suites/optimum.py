@@ -1,5 +1,6 @@
 """The exact solver: its accuracy on the published cases, and its speed."""
 
+import time
 import tracemalloc
 from collections.abc import Iterator
 from functools import partial
@@ -23,7 +24,7 @@ def run(quick: bool) -> Iterator[Result]:
     cases = published_cases()
     yield from _accuracy(cases, simulated=cases[:: 12 if quick else 1])
     forty_years = [case for case in cases if case.problem.years == 40]
-    yield from _against_dense(forty_years[1:3] if quick else forty_years)
+    yield from _against_dense(forty_years[::2] if quick else forty_years)
     yield from _by_size(quick)
 
 
@@ -64,32 +65,48 @@ def _accuracy(cases: list[PublishedCase], simulated: list[PublishedCase]) -> Ite
     )
 
 
+def _dense_ladder(case: PublishedCase, truth: float) -> tuple[list[float], list[float]]:
+    """Times and errors on ever finer grids, until two in a row meet the solver's tolerance."""
+    times: list[float] = []
+    errors: list[float] = []
+    span = Growth.of(case.problem).span(case.problem)
+    for n_nodes in DENSE_NODES:
+        start = time.perf_counter()
+        errors.append(abs(dense_value(case.problem, *span, n_nodes) - truth) / case.total_utility)
+        times.append(time.perf_counter() - start)
+        if len(errors) > 1 and max(errors[-2:]) <= DEFAULT_TOLERANCE:
+            break
+    return times, errors
+
+
 def _against_dense(cases: list[PublishedCase]) -> Iterator[Result]:
-    """The dense programme is timed on the smallest grid that is accurate enough, and not for finding it."""
-    ours, worst, dense = 0.0, 0.0, {DEFAULT_TOLERANCE: 0.0, TARGET: 0.0}
+    """The dense programme is timed on one grid, and not for finding it. Ours includes its error control.
+
+    Its error swings with where a goal falls in a cell, so a coarse grid can be right by luck. It is timed
+    from where it stays accurate, or on the finest grid tried; the luckiest grid is reported beside that.
+    """
+    ours, worst, ladders = 0.0, 0.0, []
     for case in cases:
-        problem, truth = case.problem, solve(case.problem, 1e-6).value
-        ours += seconds(partial(solve, problem), repeats=7)
-        worst = max(worst, abs(solve(problem).value - truth) / case.total_utility)
-        waiting = [TARGET, DEFAULT_TOLERANCE]
-        for n_nodes in DENSE_NODES:
-            job = partial(dense_value, problem, *Growth.of(problem).span(problem), n_nodes)
-            error = abs(job() - truth) / case.total_utility
-            while waiting and (error <= waiting[0] or n_nodes == DENSE_NODES[-1]):
-                dense[waiting.pop(0)] += seconds(job, repeats=1)
-            if not waiting:
-                break
+        truth = solve(case.problem, 1e-6).value
+        ours += seconds(partial(solve, case.problem), repeats=7)
+        worst = max(worst, abs(solve(case.problem).value - truth) / case.total_utility)
+        ladders.append(_dense_ladder(case, truth))
     for accuracy, at_least, name in (
         (DEFAULT_TOLERANCE, 50, "held to the solver's tolerance"),
         (TARGET, None, "held only to 0.01%"),
     ):
+        steady = lucky = 0.0
+        for times, errors in ladders:
+            steady += next((t for k, t in enumerate(times) if max(errors[k:]) <= accuracy), times[-1])
+            lucky += next((t for k, t in enumerate(times) if errors[k] <= accuracy), times[-1])
         yield Result(
             f"Solver's speed-up at 40 years over a dense programme {name}",
-            dense[accuracy] / ours,
+            steady / ours,
             "speed",
             at_least=at_least,
             beside=f"{ours / len(cases) * 1e3:.1f} ms with errors up to {worst:.1g}, against "
-            f"{dense[accuracy] / len(cases) * 1e3:.0f} ms for {accuracy:g}; means of {len(cases)} cases",
+            f"{steady / len(cases) * 1e3:.0f} ms for {accuracy:g}; means of {len(cases)} cases; "
+            f"{lucky / ours:.0f} times on the dense programme's luckiest grids",
         )
 
 
