@@ -146,7 +146,8 @@ def generate(
         typer.Option(help="Resample by this method; the built-in history unless another is named."),
     ] = None,
     block_years: Annotated[
-        int | None, typer.Option(min=1, help="The bootstrap's run of years; 5 unless given.")
+        int | None,
+        typer.Option(min=1, help="The bootstrap's run of years; chosen from the history unless given."),
     ] = None,
     expect: Annotated[
         Texts, repeatable("--expect", "NAME=RATE", "A series' expected return, such as 0.06.")

@@ -51,7 +51,8 @@ def read_array(
     def place(scenario: int, step: int, position: int) -> str:
         return f"{source}, scenario {scenario + 1}, position {step + 1}, {names[position]}"
 
-    if not (numbers.min() > max(MISSING_CODES) and numbers.max() < np.inf):
+    extremes = np.array([numbers.min(), numbers.max()])
+    if not (extremes[0] > max(MISSING_CODES) and extremes[1] < np.inf):
         for cell in np.argwhere(~np.isfinite(numbers) | np.isin(numbers.round(4), MISSING_CODES))[:1]:
             raise ValueError(f"{place(*cell)}: {numbers[tuple(cell)]:g} is a missing value")
-    return Steps(source, numbers, names, None, Timeline(None, steps_per_year), (), place)
+    return Steps(source, numbers, extremes, names, None, Timeline(None, steps_per_year), (), place)

@@ -20,9 +20,13 @@ def series_name(name: str) -> str:
 
 
 def choose_columns(table: Table, columns: Columns | None, keys: Collection[str]) -> dict[str, list[str]]:
-    """The headers behind each series: as given, or else every named column but the `keys`."""
+    """The headers behind each series: as given, or else every named column but `keys` and remarks."""
     if columns is None:
-        columns = {name: name for name in table.columns if name not in keys and not is_unnamed(name)}
+        columns = {
+            name: name
+            for name in table.columns
+            if not (name in keys or is_unnamed(name) or table.is_words(name))
+        }
     if not columns:
         raise ValueError(f"{table.source} has no series: it needs a header row that names them")
     if len(columns) > MAX_ASSETS + 1:
@@ -36,18 +40,19 @@ def choose_columns(table: Table, columns: Columns | None, keys: Collection[str])
     }
 
 
-def read_columns(
-    table: Table, headers: Mapping[str, list[str]], allow_missing: bool
-) -> tuple[Array, set[str]]:
-    """The numbers, `(n_rows, n_series)`, and the series whose cells have % signs."""
-    numbers = table.matrix([first for first, *_ in headers.values()], allow_missing)
-    signed = set()
-    for position, (name, summed) in enumerate(headers.items()):
-        if len(summed) > 1:
-            numbers[:, position] += np.sum(table.matrix(summed[1:], allow_missing), axis=1)
-        signs = {table.has_percent_signs(header) for header in summed}
-        if len(signs) > 1:
-            raise ValueError(f"{table.source}, {name}: only some of the summed columns have % signs")
-        if True in signs:
-            signed.add(name)
-    return numbers, signed
+def read_columns(table: Table, headers: Mapping[str, list[str]], allow_missing: bool) -> tuple[Array, Array]:
+    """The numbers, `(n_rows, n_series)`, and the lowest and highest of them."""
+    numbers, extremes = table.measured_matrix([first for first, *_ in headers.values()], allow_missing)
+    for position, (_, *added) in enumerate(headers.values()):
+        if added:
+            numbers[:, position] += table.matrix(added, allow_missing).sum(axis=1)
+            extremes = np.array([numbers.min(), numbers.max()])
+    return numbers, extremes
+
+
+def signed_series(table: Table, headers: Mapping[str, Sequence[str]]) -> list[str]:
+    """The series whose cells have % signs."""
+    signs = {name: set(map(table.has_percent_signs, columns)) for name, columns in headers.items()}
+    if mixed := [name for name in signs if len(signs[name]) > 1]:
+        raise ValueError(f"{table.source}, {mixed[0]}: only some of its columns have % signs")
+    return [name for name in signs if True in signs[name]]

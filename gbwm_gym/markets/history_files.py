@@ -10,15 +10,16 @@ import numpy as np
 
 from gbwm_gym.arrays import Array
 from gbwm_gym.files import PathLike
-from gbwm_gym.markets.columns import Columns, choose_columns, read_columns
-from gbwm_gym.markets.dates import parse_dates
+from gbwm_gym.markets.columns import Columns, choose_columns, read_columns, signed_series
+from gbwm_gym.markets.dates import Dated, parse_dates
 from gbwm_gym.markets.history import History
 from gbwm_gym.markets.units import Values, impossible, settle_units, to_fractions
 from gbwm_gym.tables import Table, name_key, read_table
 from gbwm_gym.tables.cells import is_value
-from gbwm_gym.tables.layout import is_unnamed, row_text
+from gbwm_gym.tables.layout import row_text
 
 _DATE_HEADERS = ("date", "observation date", "year", "month", "quarter", "period", "time", "datum")
+_NOT_A_RETURN = re.compile(r"-rf$|\bexcess\b|premium \(|risk premium|^(close|volume)$|(?<!high.)\byield$")
 _LONGEST_CLOSURE = 14  # days between two rows of a daily or weekly file
 
 
@@ -32,11 +33,11 @@ def read_history(
         for name in ([header] if isinstance(header, str) else header)
     ]
     table, dates, date_headers = _dated_rows(read_table(path, wanted, sheet), day_first)
-    headers = choose_columns(
-        table, columns or _default_columns(table, date_headers, Path(path).stem), date_headers
-    )
-    numbers, signed = read_columns(table, headers, allow_missing=True)
+    headers = choose_columns(table, columns or _default_columns(table, Path(path).stem), date_headers)
+    numbers, signed = read_columns(table, headers, allow_missing=True)[0], signed_series(table, headers)
     series = dict(zip(headers, numbers.T, strict=True))
+    if empty := [name for name, column in series.items() if np.isnan(column).all()]:
+        raise ValueError(f"{table.source}, {empty[0]}: every value is missing")
 
     # A file may hold both yearly figures and months; its finer rows say most about the units.
     is_year = dates[:, 1] == 0
@@ -74,10 +75,17 @@ def _dated_rows(table: Table, day_first: bool | None) -> tuple[Table, Array, lis
     if name_key(headers[0]) == "year" and (part := table.find("month", "quarter")):
         joint = "q" if name_key(part) == "quarter" else "-"
         cells = (
-            cells + joint + np.array([cell.lower().lstrip("qm") for cell in table.text(part)], dtype=object)
+            cells
+            + joint
+            + np.array([re.sub(r"(?i)^[qm](?=\d)", "", cell) for cell in table.text(part)], dtype=object)
         )
     headers += filter(None, map(table.find, ("year", "month", "quarter")))
     dates = parse_dates(table.source, list(cells), day_first)
+    if name_key(headers[0]) == "year":  # a made-up history may count its years from 1
+        dates = [
+            Dated(int(cell), 0, 0) if re.fullmatch(r"[0-9]{1,4}", cell) else when
+            for cell, when in zip(cells, dates, strict=True)
+        ]
     if not any(dates):
         raise ValueError(f"{table.place(0, headers[0])}: {cells[0]!r:.60} is not a year or a date")
     for row, when in enumerate(dates):
@@ -101,15 +109,14 @@ def _is_among_data(table: Table, dates: Sequence[object], row: int, cell: str) -
     return touches and has_values and not re.search("[a-z]{3}", cell, re.IGNORECASE)
 
 
-def _default_columns(table: Table, date_headers: Sequence[str], stem: str) -> Mapping[str, str] | None:
+def _default_columns(table: Table, stem: str) -> Mapping[str, str] | None:
     """A download of one fund's prices holds one series, and a factor file holds no asset as it stands."""
     if adjusted := table.find("adj close", "adjusted close", "adj. close"):
         return {stem: adjusted}
-    names = [name for name in table.columns if name not in date_headers and not is_unnamed(name)]
-    for name in names:
-        if re.search(
-            r"-rf$|excess|premium|^(close|volume)$|yield$", name_key(name)
-        ) and "high" not in name_key(name):
+    if all(table.has(month) for month in ("jan", "feb")) or table.has("january"):
+        raise ValueError(f"{table.source} has a column for each month; it needs a row for each date")
+    for name in table.columns:
+        if _NOT_A_RETURN.search(name_key(name)):
             raise ValueError(
                 f"{table.source}: {name!r} is not an asset's total return or price with dividends; "
                 "name the series to read with columns (--column NAME=HEADER)"

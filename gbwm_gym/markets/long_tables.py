@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbwm_gym.arrays import Array
-from gbwm_gym.markets.columns import Columns, choose_columns, read_columns
+from gbwm_gym.markets.columns import Columns, choose_columns, read_columns, signed_series
 from gbwm_gym.markets.timelines import STEPS_BY_UNIT, Steps, dated_timeline, month_numbers, numbered_timeline
 from gbwm_gym.sizes import MAX_SCENARIOS, check_size
 from gbwm_gym.tables import Table, name_key
@@ -66,16 +66,15 @@ def read_long(
         timeline = dated_timeline(table.source, times, steps_per_year)
     else:
         timeline = numbered_timeline(table.source, unit, times, steps_per_year)
-    numbers, signed = read_columns(table, headers, allow_missing=False)
+    numbers, extremes = read_columns(table, headers, allow_missing=False)
     numbers = (numbers if order is None else numbers[order]).reshape(len(ids), len(times), -1)
 
     def place(position: int, step: int, series: int) -> str:
         row = position * len(times) + step
         return table.place(row if order is None else order[row], list(headers)[series])
 
-    return Steps(
-        table.source, numbers, tuple(headers), ids if names is None else names, timeline, signed, place
-    )
+    labels, signed = ids if names is None else names, signed_series(table, headers)
+    return Steps(table.source, numbers, extremes, tuple(headers), labels, timeline, signed, place)
 
 
 def _times(table: Table, clocks: dict[str, str], day_first: bool | None) -> tuple[str, Array]:

@@ -14,8 +14,9 @@ from gbwm_gym.sizes import check_market_size
 
 N_PAST = 3  # years drawn before year 1, for forecasters to read
 FEWEST_YEARS = 10
-FALSE_ALARM_RATE = 0.01  # the share of pure-noise histories in which the VAR finds any effect at all
+FALSE_ALARM_RATE = 0.01  # the share of pure-noise histories in which we find any effect at all
 _LARGEST_ROOT = 0.98
+_USUAL_BLOCK_YEARS = 5
 
 
 class FittedVar(NamedTuple):
@@ -40,15 +41,18 @@ def block_bootstrap(
     n_years: int,
     expected_returns: Mapping[str, float] | None = None,
     seed: int | np.random.Generator = 0,
-    block_years: int = 5,
+    block_years: int | None = None,
 ) -> Scenarios:
     """Chains of runs of the history's own years. The last year leads on to the first, so all are as likely.
 
     Args:
         expected_returns: nominal arithmetic yearly means, by series, in place of the history's.
-        block_years: the length of a run; 1 makes the years independent.
+        block_years: the length of a run; 1 makes the years independent. Runs also repeat a history's chance
+            patterns, so the default is 5 if some series provably depends on its last year, and else 1.
     """
     _check_request(history, n_scenarios, n_years)
+    if block_years is None:
+        block_years = _USUAL_BLOCK_YEARS if _has_memory(history) else 1
     if not 1 <= block_years <= len(history) // 2:
         raise ValueError(f"block_years must be from 1 to half of the history's {len(history)} years")
     rng, length = np.random.default_rng(seed), N_PAST + n_years
@@ -100,16 +104,30 @@ def fit_var(history: History) -> FittedVar:
             f"a VAR of {n_series} series needs {max(FEWEST_YEARS, n_series + 5)} years, "
             f"and the history has {len(history)}"
         )
-    logs = np.log1p(history.returns)
-    before, after = logs[:-1] - logs[:-1].mean(axis=0), logs[1:] - logs[1:].mean(axis=0)
+    before, after = _lagged_logs(history)
     effects = np.array(
         [_significant_effects(before, series, FALSE_ALARM_RATE / n_series**2) for series in after.T]
     )
     # A series that drifts without end would have no long-run mean to move.
     effects *= _LARGEST_ROOT / max(_LARGEST_ROOT, np.abs(np.linalg.eigvals(effects)).max())
-    residuals = after - before @ effects.T
-    residuals /= np.sqrt(len(after) - 1 - np.count_nonzero(effects, axis=1))
-    return FittedVar(effects, residuals.T @ residuals)
+    # With effects left out, the residuals would misstate the risks. These shocks restore the history's own.
+    covariance = np.atleast_2d(np.cov(np.log1p(history.returns), rowvar=False))
+    root = _root(covariance - effects @ covariance @ effects.T)
+    return FittedVar(effects, root @ root)
+
+
+def _lagged_logs(history: History) -> tuple[Array, Array]:
+    """Centred log returns of each year and of the next."""
+    logs = np.log1p(history.returns)
+    return logs[:-1] - logs[:-1].mean(axis=0), logs[1:] - logs[1:].mean(axis=0)
+
+
+def _has_memory(history: History) -> bool:
+    before, after = _lagged_logs(history)
+    level = FALSE_ALARM_RATE / len(history.series)
+    return any(
+        _significant_effects(before[:, [own]], series, level).any() for own, series in enumerate(after.T)
+    )
 
 
 def _significant_effects(before: Array, after: Array, level: float) -> Array:
@@ -139,7 +157,7 @@ def _t_statistic(inputs: Array, outcome: Array) -> float:
 
 
 def _root(covariance: Array) -> Array:
-    """The symmetric square root, which also exists where a series is constant."""
+    """The symmetric square root of the nearest matrix that has one."""
     variances, axes = np.linalg.eigh(covariance)
     return (axes * np.sqrt(variances.clip(min=0))) @ axes.T
 

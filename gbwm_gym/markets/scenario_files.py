@@ -136,9 +136,8 @@ def _combine(parts: Sequence[Steps], values: Values) -> Scenarios:
 
 
 def _check_possible(part: Steps, kinds: Mapping[str, str]) -> None:
-    extremes = np.array([part.numbers.min(), part.numbers.max()])
     for position, name in enumerate(part.series):
-        if impossible(extremes, kinds[name]) and (
+        if impossible(part.extremes, kinds[name]) and (
             fault := impossible(part.numbers[..., position], kinds[name])
         ):
             raise ValueError(f"{part.place(*divmod(fault[0], part.numbers.shape[1]), position)}: {fault[1]}")

@@ -27,6 +27,7 @@ class Steps(NamedTuple):
 
     source: str
     numbers: Array
+    extremes: Array  # the lowest and the highest number
     series: tuple[str, ...]
     ids: Array | None
     timeline: Timeline

@@ -96,7 +96,7 @@ def _looks_like(paths: Array, steps_per_year: float) -> str:
     sample = paths[:: max(1, len(paths) // _SAMPLED_PATHS)]
     numbers = sample[np.isfinite(sample)]
     if not numbers.size:
-        return "returns"
+        return "unclear"
     low, middle, high = np.quantile(numbers, [0.25, 0.5, 0.75])
     if (numbers > 0).mean() > 0.99:
         starts_as_index = (
@@ -104,12 +104,15 @@ def _looks_like(paths: Array, steps_per_year: float) -> str:
         )
         if middle > _SMALLEST_SURE_LEVEL or (starts_as_index and _wanders(sample)):
             return "levels"
-    size = max(abs(middle) * steps_per_year, (high - low) / 2 * steps_per_year**0.5)
+    spread = max(high - low, np.quantile(np.abs(numbers), 0.9) / steps_per_year**0.5) / 2
+    size = max(abs(middle) * steps_per_year, spread * steps_per_year**0.5)
     if size <= _LARGEST_TYPICAL_RETURN:
         return "returns"
     if max(-low, high) > 100 or (low > 0.8 and high < 1.3):  # basis points, or factors
         return "unclear"
-    return "percent" if (numbers < -1).sum() >= max(2, 0.02 * numbers.size) else "large"
+    if (numbers < -1).sum() >= max(2, 0.02 * numbers.size):
+        return "percent"
+    return "unclear" if low * steps_per_year > _SMALLEST_SURE_LEVEL else "large"
 
 
 def _wanders(paths: Array) -> bool:

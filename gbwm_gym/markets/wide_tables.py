@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from gbwm_gym.arrays import Array
+from gbwm_gym.markets.columns import signed_series
 from gbwm_gym.markets.long_tables import is_scenario_header, read_long, scenario_ids, time_unit
 from gbwm_gym.markets.timelines import Steps, Timeline, dated_timeline, month_numbers, numbered_timeline
 from gbwm_gym.tables import Table, name_key
 from gbwm_gym.tables.cells import is_value
-from gbwm_gym.tables.layout import column_names, filled_counts, is_unnamed, row_text, tidy
+from gbwm_gym.tables.layout import HEAD_ROWS, column_names, filled_counts, is_unnamed, row_text, tidy
 
 _LABEL = re.compile(r"(?P<prefix>[^\d]*?)[ .=]?(?P<number>-?\d+([.,]\d+)?) ?(?P<suffix>[a-z]*)")
 _SHORT_UNITS = {"y": "year", "yr": "year", "q": "quarter", "m": "month"}
@@ -33,10 +34,8 @@ def read_wide(
     headers = [header for header in table.columns if header != label]
     if not headers:
         raise ValueError(f"{table.source} has labels and no values")
-    numbers = table.matrix(headers)
-    signs = {table.has_percent_signs(header) for header in headers[1:] or headers}
-    if len(signs) > 1:
-        raise ValueError(f"{table.source}: only some of the columns have % signs")
+    numbers, extremes = table.measured_matrix(headers)
+    signed = signed_series(table, {name: headers[1:] or headers})  # time 0 may hold a bare 0
     if transposed is None:
         transposed = _has_steps_in_rows(table, label, headers, numbers)
     if transposed:
@@ -51,20 +50,30 @@ def read_wide(
         row, column = (step, scenario) if transposed else (scenario, step)
         return table.place(row, headers[column])
 
-    return Steps(table.source, numbers[..., None], (name,), ids, timeline, [name] * (True in signs), place)
+    return Steps(table.source, numbers[..., None], extremes, (name,), ids, timeline, signed, place)
 
 
 def _under_header(cells: Table) -> Table:
     """The rows below any titles, named by their header if they have one."""
     if not all(map(is_unnamed, cells.columns)):
         return cells
-    counts = filled_counts(cells)
-    start = int(np.argmax(counts > np.median(counts) / 2))
+    start = _first_row(cells)
     first = row_text(cells, start)
     if len(cells) > start + 1 and _is_header(cells.source, first):
         names = column_names([cell.removesuffix(".0") for cell in first], len(first))
         cells, start = replace(cells, cells=cells.cells.rename_columns(names)), start + 1
     return tidy(replace(cells, cells=cells.cells.slice(start), rows=cells.rows[start:]))
+
+
+def _first_row(cells: Table) -> int:
+    """The first row that is mostly values, or the row of words above it that is as wide as the table."""
+    counts = filled_counts(cells)
+    width = np.median(counts[len(counts) // 2 :][:HEAD_ROWS])
+    head = range(min(len(cells), HEAD_ROWS))
+    start = next((row for row in head if 2 * sum(map(is_value, row_text(cells, row))) > width), 0)
+    if start and counts[start - 1] >= width - (cells.rows[start] == cells.rows[start - 1] + 1) > 1:
+        return start - 1
+    return start
 
 
 def _is_header(source: str, row: Sequence[str]) -> bool:
@@ -76,11 +85,11 @@ def _is_header(source: str, row: Sequence[str]) -> bool:
         return (
             month_numbers(source, cells, True) is not None or month_numbers(source, cells, False) is not None
         )
-    numbers = _label_numbers(cells)
+    numbers = _label_numbers(cells if len(cells) > 2 else row)
     if len(numbers) < 2 or 12 < numbers[0] < 1900:
         return False
     counts = any(np.allclose(np.diff(numbers), gap, atol=0.01) for gap in (1 / 12, 1 / 4, 1, 3, 12))
-    return (counts and len(numbers) > 2) or month_numbers(source, cells, True) is not None
+    return (counts and (len(numbers) > 2 or not row[0])) or month_numbers(source, cells, True) is not None
 
 
 def _label_numbers(labels: Sequence[str]) -> Array:
@@ -95,12 +104,21 @@ def _label_column(table: Table) -> str | None:
             return header
     first = table.columns[0]
     if len(table.columns) > 1 and not is_unnamed(table.columns[1]):
-        return first if is_unnamed(first) or not re.search(r"\d", first) else None
+        return (
+            first
+            if is_unnamed(first) or (not _LABEL.fullmatch(name_key(first)) and not is_value(first))
+            else None
+        )
     cells = table.take(np.arange(min(len(table), 100))).text(first)
     if 2 * sum(map(is_value, cells)) < len(cells) or month_numbers(table.source, cells, True) is not None:
         return first
-    are_ids = len(set(cells)) == len(cells) > 1 and all(cell.isdecimal() for cell in cells)
-    return first if are_ids else None
+    if len(cells) < 2 or not all(cell.isdecimal() for cell in cells):
+        return None
+    ids = table.numbers(first)
+    if len(np.unique(ids)) < 0.9 * len(ids):
+        return None  # the start value
+    counts_up = (np.diff(np.sort(ids)) == 1).all()
+    return first if counts_up or (table.numbers(table.columns[-1]) % 1).any() else None
 
 
 def _ids(table: Table, label: str | None) -> Array | None:

@@ -70,7 +70,7 @@ class HistoryMarket(Section):
     model: Literal["history"] = "history"
     file: str | None = None
     method: Literal["bootstrap", "var"] = "bootstrap"
-    block_years: int = Field(default=5, ge=1)
+    block_years: int | None = Field(default=None, ge=1)  # chosen from the history unless given
     expected_returns: dict[str, Rate] = {}
 
 

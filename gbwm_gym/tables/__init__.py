@@ -1,6 +1,6 @@
 """One tolerant reader, and one safe writer, for every table. See docs/files.md."""
 
-from gbwm_gym.tables.cells import name_key
+from gbwm_gym.names import name_key
 from gbwm_gym.tables.reading import read_cells, read_table
 from gbwm_gym.tables.table import Table
 from gbwm_gym.tables.writing import check_table_suffix, write_table

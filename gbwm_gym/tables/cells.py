@@ -29,11 +29,6 @@ class Numbers(NamedTuple):
     ambiguous: Array
 
 
-def name_key(name: object) -> str:
-    """What is left of a name once letter case and stray spaces are set aside."""
-    return " ".join(str(name).replace("_", " ").split()).casefold()
-
-
 def plain_name(cell: str) -> str:
     """A header without stray spaces, or the apostrophe that kept it from being a formula."""
     return " ".join(re.sub(f"^'(?={FORMULA_START})", "", cell).split())

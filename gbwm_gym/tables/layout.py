@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbwm_gym.arrays import Array
-from gbwm_gym.tables.cells import is_value, name_key, plain_name
+from gbwm_gym.names import name_key
+from gbwm_gym.tables.cells import is_value, plain_name
 from gbwm_gym.tables.table import Table
 
 HEAD_ROWS = 100  # how far down a header may be
 _FOOTER = re.compile(r"#.*|(sources?|notes?)\b.*|(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[]?(|-|[%$€£]|usd|eur|gbp|chf|percent|fraction|years?)[)\]]?", re.IGNORECASE)
 
 
 def find_header(head: Sequence[Sequence[str]], required: Sequence[str] | None) -> int:
@@ -28,7 +30,8 @@ def find_header(head: Sequence[Sequence[str]], required: Sequence[str] | None) -
         names = {name_key(cell) for cell in cells}
         merit = (len(wanted & names), len(names), has_values[index + 1])
         if (merit[0] or not has_values[index]) and merit > best:
-            best, header = merit, position
+            # A header that is repeated further down starts no new table.
+            best, header = merit, header if header >= 0 and head[header] == head[position] else position
     return header
 
 
@@ -43,7 +46,7 @@ def is_unnamed(name: str) -> bool:
 
 
 def tidy(table: Table) -> Table:
-    """The table without stray spaces, empty rows, empty unnamed columns, repeated headers and footers."""
+    """Drop stray spaces, empty rows, empty unnamed columns, repeated headers, units and footers."""
     columns = [_plain(column) for column in table.cells.columns]
     kept = [
         (name, column)
@@ -61,7 +64,8 @@ def tidy(table: Table) -> Table:
     end = len(table)
     while end > max(1, len(table) - HEAD_ROWS) and _is_footer(table, end - 1):
         end -= 1
-    return replace(table, cells=table.cells.slice(0, end), rows=table.rows[:end])
+    start = int(end > 1 and all(map(_UNIT.fullmatch, row_text(table, 0))))
+    return replace(table, cells=table.cells[start:end], rows=table.rows[start:end])
 
 
 def filled_counts(table: Table) -> Array:
@@ -82,7 +86,7 @@ def _is_footer(table: Table, row: int) -> bool:
     if _FOOTER.fullmatch(cells[0]) and (len(cells) == 1 or cells[0].isalpha()):
         return True
     # A lone cell straight under the data may be a record that lacks its values, so that one stays.
-    if len(cells) > 1 or len(table.columns) == 1 or is_value(cells[0]):
+    if len(cells) > 1 or len(table.columns) == 1 or is_value(cells[0]) or cells[0].isalnum():
         return False
     return bool(table.rows[row] > table.rows[row - 1] + 1) or (row > 1 and _is_footer(table, row - 1))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gbwm_gym.files import PathLike
 from gbwm_gym.sizes import MAX_UNPACKED_TABLE_BYTES, check_size
@@ -54,13 +55,24 @@ def _read_parquet(path: Path) -> Table:
     import pyarrow.parquet as pq
 
     try:
-        with pq.ParquetFile(path, pre_buffer=False) as file:
-            about = file.metadata
-            stored = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-            unpacked = max(stored, 8 * about.num_rows * about.num_columns)
-            check_size(f"bytes in {path} once unpacked", unpacked, MAX_UNPACKED_TABLE_BYTES)
+        about = pq.read_metadata(path)
+        groups = [about.row_group(index) for index in range(about.num_row_groups)]
+        chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+        unpacked = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
+        check_size(f"bytes in {path} once unpacked", unpacked, MAX_UNPACKED_TABLE_BYTES)
+        texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
+        with pq.ParquetFile(path, metadata=about, read_dictionary=list(texts), pre_buffer=False) as file:
             cells = file.read()
+        unpacked += sum(_text_bytes(chunk) for column in cells.columns for chunk in column.chunks)
+        check_size(f"bytes in {path} once unpacked", unpacked, MAX_UNPACKED_TABLE_BYTES)
         cells = cells.rename_columns(column_names(cells.column_names, cells.num_columns))
         return tidy(Table(str(path), cells, range(1, len(cells) + 1)))
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{path} cannot be read as a Parquet table: {error}") from None
+
+
+def _text_bytes(cells: pa.Array) -> int:
+    """A text is stored once, however many rows repeat it."""
+    if not pa.types.is_dictionary(cells.type):
+        return 0
+    return pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0

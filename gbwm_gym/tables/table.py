@@ -1,10 +1,12 @@
 """A table that has been read, whose errors name the file, the row and the column."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -12,9 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbwm_gym.arrays import Array
-from gbwm_gym.tables.cells import FORMULA_START, MISSING_CODES, name_key, parse_numbers
+from gbwm_gym.names import name_key
+from gbwm_gym.tables.cells import FORMULA_START, MISSING_CODES, MISSING_WORDS, parse_numbers
 
-_BLOCK_ROWS = 8192  # a block of a matrix stays in the cache while its columns are filled
+_BLOCK_ROWS = 65536  # a block of a matrix stays in the cache while it is filled and checked
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,21 +73,40 @@ class Table:
 
     def matrix(self, names: Sequence[str], allow_missing: bool = False) -> Array:
         """The `numbers` of several columns, `(n_rows, n_names)`."""
-        matrix, start = np.empty((len(self), len(names))), 0
-        columns = pa.table([self._numeric(name) for name in names], names=list(names))
-        for batch in columns.to_batches(_BLOCK_ROWS):
+        return self.measured_matrix(names, allow_missing)[0]
+
+    def measured_matrix(self, names: Sequence[str], allow_missing: bool = False) -> tuple[Array, Array]:
+        """The `matrix`, and its lowest and highest value (NaN with gaps), which cost little on the way."""
+        # Arrow's pool has memory at hand from the reading, which is quicker than fresh pages.
+        matrix = np.ndarray((len(self), len(names)), float, pa.allocate_buffer(8 * len(self) * len(names)))
+        batches = pa.table([self._numeric(name) for name in names], names=list(names)).to_batches(_BLOCK_ROWS)
+
+        def fill(batch: pa.RecordBatch, start: int) -> tuple[float, float]:
             block = matrix[start : start + len(batch)]
             for position, column in enumerate(batch.columns):
                 block[:, position] = column.to_numpy(zero_copy_only=False)
-            if block.size and not (block.min() > max(MISSING_CODES) and block.max() < np.inf):
+            low, high = block.min(initial=np.inf), block.max(initial=-np.inf)
+            if not (low > max(MISSING_CODES) and high < np.inf):
                 self._check_gaps(block, start, names, allow_missing)
-            start += len(batch)
-        return matrix
+            return low, high
+
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            ranges = np.array(
+                [(np.inf, -np.inf), *pool.map(fill, batches, accumulate([0, *map(len, batches)]))]
+            )
+        return matrix, np.array([ranges[:, 0].min(), ranges[:, 1].max()])
 
     def has_percent_signs(self, name: str) -> bool:
         """Whether the cells are such as `5%`, which `numbers` gives as 0.05."""
         column = self.column(name)
         return pa.types.is_string(column.type) and bool(pc.any(pc.match_substring(column, "%")).as_py())
+
+    def is_words(self, name: str) -> bool:
+        """Whether a column holds words and not one figure, as remarks do."""
+        column = self.column(name)
+        if not pa.types.is_string(column.type) or pc.any(pc.match_substring_regex(column, r"\d|^#")).as_py():
+            return False
+        return not pc.all(pc.is_in(pc.utf8_lower(column), pa.array(MISSING_WORDS))).as_py()
 
     def column(self, name: str) -> pa.ChunkedArray:
         positions = self._positions.get(name_key(name), [])

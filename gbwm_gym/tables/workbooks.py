@@ -3,6 +3,7 @@
 import re
 import zipfile
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ from typing import Any
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
+from gbwm_gym.names import name_key
 from gbwm_gym.sizes import MAX_SHEET_CELLS, MAX_UNPACKED_TABLE_BYTES, check_size
-from gbwm_gym.tables.cells import decimal_mark, is_value, name_key
+from gbwm_gym.tables.cells import decimal_mark, is_value
 from gbwm_gym.tables.layout import HEAD_ROWS, column_names, find_header
 from gbwm_gym.tables.table import Table
 
@@ -42,17 +44,17 @@ def _choose(
     path: Path, workbook: CalamineWorkbook, required: Sequence[str], name: str | None
 ) -> CalamineSheet:
     """The named sheet, or the only one with a table of numbers."""
-    names = workbook.sheet_names
+    names, load = workbook.sheet_names, partial(workbook.get_sheet_by_name, load_merged_cells=False)
     listed = ", ".join(map(repr, names))
     if name is not None:
         if not (matches := [known for known in names if name_key(known) == name_key(name)]):
             raise ValueError(f"{path} has no sheet {name!r}; it has {listed}")
-        return workbook.get_sheet_by_name(matches[0])
-    sheets = map(workbook.get_sheet_by_name, names)
+        return load(matches[0])
+    sheets = map(load, names)
     tables = list(islice((sheet for sheet in sheets if _holds_table(sheet, required)), 2))
     if len(tables) > 1:
         raise ValueError(f"{path} has several tables; choose with sheet (--sheet) among {listed}")
-    return tables[0] if tables else workbook.get_sheet_by_index(0)
+    return tables[0] if tables else load(names[0])
 
 
 def _holds_table(sheet: CalamineSheet, required: Sequence[str]) -> bool:
