@@ -12,10 +12,7 @@ from gbwm_gym.arrays import Array
 from sb3_extensions.expert.hmm import ControlledHMM
 from sb3_extensions.expert.profiles import Axis, Profile, peaks, search
 
-# `beta` is searched as asinh(beta * payoff range), which is linear near 0 and logarithmic beyond. At the top,
-# an action that gives up a hundred-millionth of the payoff is already rare, and that counts as infinity.
-_TOP = float(np.arcsinh(1e8))
-BETA_AXIS = Axis(bounds=(0.0, _TOP), window=(0.0, _TOP), step=0.4, n_points=9, fewest_points=7)
+_HIGHEST = 1e8  # beyond it, an action that gives up a hundred-millionth of the payoff is already rare
 _CHUNK_CURVES = 1024
 
 Status = Literal["estimated", "zero", "infinite", "unidentified"]
@@ -52,47 +49,63 @@ class BetaFit:
         }
 
 
-def betas_at(points: Array, payoff_range: float) -> Array:
-    """The values of `beta` at points of `BETA_AXIS`."""
-    return np.sinh(points) / (payoff_range or 1.0)
+@dataclass(frozen=True)
+class BetaScale:
+    """`beta` as the point `asinh(beta * payoff_range)`, which is linear near 0 and logarithmic beyond.
 
+    From `beta * payoff_range = highest` on, it counts as infinite.
+    """
 
-def beta_fits(points: Array, curves: Array, at_zero: Array, payoff_range: float) -> list[BetaFit]:
-    """A fit for each curve `(n, n_points)` along `BETA_AXIS`, given each log-likelihood of random choice."""
-    betas, fits = betas_at(points, payoff_range), []
-    for first in range(0, len(curves), _CHUNK_CURVES):
-        rows = slice(first, first + _CHUNK_CURVES)
-        peak = peaks(points, curves[rows])
-        positions = np.transpose(peak[:3])
-        estimates = np.where(positions >= _TOP - 1e-9, np.inf, betas_at(positions, payoff_range))
-        # Zero is a boundary, so under random choice half of the statistics are 0 and half are chi-squared.
-        statistics = 2 * (peak.log_likelihood - at_zero[rows]).clip(min=0)
-        p_values = np.where(peak.best > 0, ndtr(-np.sqrt(statistics)), 1.0)
-        fits += [
-            BetaFit(Estimate(*estimate.tolist()), float(p_value), float(top), Profile(betas, curve))
-            for estimate, p_value, top, curve in zip(
-                estimates, p_values, peak.log_likelihood, curves[rows], strict=True
-            )
-        ]
-    return fits
+    payoff_range: float
+    highest: float = _HIGHEST
+
+    @property
+    def axis(self) -> Axis:
+        bounds = (0.0, float(np.arcsinh(self.highest)))
+        return Axis(bounds, bounds, step=0.4, n_points=9, fewest_points=7)
+
+    def betas(self, points: Array) -> Array:
+        return np.sinh(points) / (self.payoff_range or 1.0)
+
+    def fits(self, points: Array, curves: Array, at_zero: Array) -> list[BetaFit]:
+        """A fit for each curve `(n, n_points)`, given each one's log-likelihood of random choice."""
+        betas, fits = self.betas(points), []
+        for first in range(0, len(curves), _CHUNK_CURVES):
+            rows = slice(first, first + _CHUNK_CURVES)
+            peak = peaks(points, curves[rows])
+            positions = np.transpose(peak[:3])
+            estimates = np.where(positions >= self.axis.bounds[1] - 1e-9, np.inf, self.betas(positions))
+            # Zero is a boundary, so under random choice half the statistics are 0 and half are chi-squared.
+            statistics = 2 * (peak.log_likelihood - at_zero[rows]).clip(min=0)
+            p_values = np.where(peak.best > 0, ndtr(-np.sqrt(statistics)), 1.0)
+            fits += [
+                BetaFit(Estimate(*estimate.tolist()), float(p_value), float(top), Profile(betas, curve))
+                for estimate, p_value, top, curve in zip(
+                    estimates, p_values, peak.log_likelihood, curves[rows], strict=True
+                )
+            ]
+        return fits
 
 
 def fit_beta(model: ControlledHMM, actions: ArrayLike, observations: ArrayLike) -> BetaFit:
     """One `beta` for all the records, which are as in `ControlledHMM.log_likelihood`."""
     at_zero = _random_choice(model, actions, observations).sum(keepdims=True)
-    axis = replace(BETA_AXIS, step=0.15)
-    _, [(points, curve)] = search(lambda at: _curves(model, actions, observations, at).sum(0), [axis])
-    return beta_fits(points, curve[None], at_zero, model.payoff_range)[0]
+    scale = BetaScale(model.payoff_range)
+    _, [(points, curve)] = search(
+        lambda at: _curves(model, actions, observations, scale.betas(at)).sum(0),
+        [replace(scale.axis, step=0.15)],
+    )
+    return scale.fits(points, curve[None], at_zero)[0]
 
 
 def fit_each_beta(model: ControlledHMM, actions: ArrayLike, observations: ArrayLike) -> list[BetaFit]:
     """A `beta` for each record."""
-    at_zero, points = _random_choice(model, actions, observations), BETA_AXIS.points(complete=True)
-    return beta_fits(points, _curves(model, actions, observations, points), at_zero, model.payoff_range)
+    at_zero, scale = _random_choice(model, actions, observations), BetaScale(model.payoff_range)
+    points = scale.axis.points(complete=True)
+    return scale.fits(points, _curves(model, actions, observations, scale.betas(points)), at_zero)
 
 
-def _curves(model: ControlledHMM, actions: ArrayLike, observations: ArrayLike, points: Array) -> Array:
-    betas = betas_at(points, model.payoff_range)
+def _curves(model: ControlledHMM, actions: ArrayLike, observations: ArrayLike, betas: Array) -> Array:
     return np.transpose([model.log_likelihood(actions, observations, beta) for beta in betas])
 
 

@@ -7,26 +7,29 @@ from typing import Any
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
-from scipy.special import ndtr
+from scipy.special import chdtri, ndtr
 
 from gbwm_gym.analysis.evaluation import unseen_scenarios
-from gbwm_gym.analysis.intervals import Estimate
+from gbwm_gym.analysis.intervals import Z95, Estimate
 from gbwm_gym.arrays import Array
 from gbwm_gym.markets import Scenarios
 from gbwm_gym.problem import Problem
 from sb3_extensions.expert.decisions import Decisions
-from sb3_extensions.expert.estimation import BETA_AXIS, BetaFit, beta_fits, betas_at
+from sb3_extensions.expert.estimation import BetaFit, BetaScale
 from sb3_extensions.expert.profiles import Axis, Profile, peaks, search
 from sb3_extensions.expert.wealth import Outcome, WealthModel
 from sb3_extensions.expert.wealth_likelihood import log_likelihoods
 
 MAX_NOISE = 1.0
 SCORED_PATHS = 2_000
+# What the wealth grid can tell apart: utilities by one part in this many, and goals by this share.
+_HIGHEST_BETA = 1e4
+_GOAL_RESOLUTION = 0.001
 _NOISE_UNIT = 0.02  # the noise is searched as asinh(noise / unit), and the goal as log(goal / the plan's)
 _NOISE_AXIS = Axis((0.0, float(np.arcsinh(MAX_NOISE / _NOISE_UNIT))), (0.0, 2.8), 0.5, 5, most_points=9)
 _GOAL_AXIS = Axis((-3.0, 3.0), (-1.2, 1.2), 0.15, 7, most_points=13)
 _PILOT_DECISIONS = 5_000  # a sample this large finds the region in which all the records are then fitted
-_COARSE_STEP = 0.02  # of the wealth grid, where the sampling error dwarfs the grid's
+_COARSE_STEP = 0.02  # of that sample's grid in log wealth
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,18 +81,18 @@ class Inference:
     @cached_property
     def each(self) -> list[BetaFit]:
         """Each investor's own `beta`, at the plan's goals and the pooled noise."""
-        points, stakes = BETA_AXIS.points(complete=True), self.model.stakes
-        noise = np.nan_to_num(self.noise.value)
-        curves = log_likelihoods(self.model, self.decisions, betas_at(points, stakes), [noise])[:, 0].T
-        return beta_fits(points, curves, curves[:, 0], stakes)
+        scale, noise = _scale(self.model), np.nan_to_num(self.noise.value)
+        points = scale.axis.points(complete=True)
+        curves = log_likelihoods(self.model, self.decisions, scale.betas(points), [noise])[:, 0].T
+        return scale.fits(points, curves, curves[:, 0])
 
     def each_table(self) -> dict[str, Array]:
         """Columns with a row for each investor."""
-        points, stakes = np.append(np.arange(0, 10, 0.5), [11, 13, BETA_AXIS.bounds[1]]), self.model.stakes
-        chances = [self.model.outcome(beta).success_rate for beta in betas_at(points, stakes)]
-        betas = np.array([fit.beta for fit in self.each])
-        positions = np.arcsinh(betas * stakes).clip(max=points[-1])
-        lost = self.optimum.success_rate - PchipInterpolator(points, chances)(positions)
+        scale, betas = _scale(self.model), np.array([fit.beta for fit in self.each])
+        points = scale.axis.points(complete=True)
+        chances = PchipInterpolator(points, [self.model.outcome(b).success_rate for b in scale.betas(points)])
+        positions = np.arcsinh(betas * self.model.stakes).clip(max=points[-1])
+        lost = np.where(betas == np.inf, 0, self.optimum.success_rate - chances(positions))
         return {
             "investor": self.decisions.investors,
             "decisions": self.decisions.counts,
@@ -109,6 +112,8 @@ class Inference:
                 "The optimum is the best use of the market's efficient frontier if years were independent; "
                 "it gives no credit for forecasting."
             )
+        if self.model.known_start and self.noise.high > 0:
+            notes.append("The reports of year 0 agree with the plan's wealth, so it is taken as their start.")
         if problem.downside.floor is not None:
             notes.append("The plan's floor on bad outcomes is not part of the model.")
         return notes
@@ -151,26 +156,42 @@ def infer(
     decisions.check(model)
     if not decisions.counts.any():
         raise ValueError("the records hold no portfolio chosen before the horizon with wealth to invest")
-    planned = model.goal if goal else np.nan
+    scale, planned = _scale(model), model.goal if goal else np.nan
     noise_axis = _NOISE_AXIS if noise is None else Axis.fixed(float(np.arcsinh(noise / _NOISE_UNIT)))
-    axes, (by_beta, by_noise, _) = _search(model, decisions, [BETA_AXIS, noise_axis, Axis.fixed(0.0)])
-    _, (at_zero, *_) = _search(model, decisions, [Axis.fixed(0.0), noise_axis, Axis.fixed(0.0)])
-    [fit] = beta_fits(by_beta.points, by_beta.log_likelihoods[None], at_zero.log_likelihoods, model.stakes)
+    random = [Axis.fixed(0.0), noise_axis, Axis.fixed(0.0)]
+    noise_axis = random[1] = _pilot(model, decisions, random)[1]
+    model = replace(model, known_start=model.known_start or _start_as_planned(model, decisions, noise_axis))
+    _, (at_zero, *_) = _search(model, decisions, random)
+    axes, (by_beta, by_noise, _) = _search(
+        model, decisions, _pilot(model, decisions, [scale.axis, *random[1:]])
+    )
+    [fit] = scale.fits(by_beta.points, by_beta.log_likelihoods[None], at_zero.log_likelihoods)
     noises = [noise] * 3 if noise is not None else (_NOISE_UNIT * np.sinh(_interval(by_noise))).tolist()
     result = Inference(model, decisions, fit, Estimate(*noises))
     if not goal:
         return result
     # The noise hardly moves with the goal, so it is held while the goal is sought and freed afterwards.
     held = Axis.fixed(float(by_noise.points[by_noise.log_likelihoods.argmax()]))
-    start = [replace(BETA_AXIS, window=(0.0, 9.0), n_points=7, most_points=25), held, _GOAL_AXIS]
-    _, (by_beta, _, by_goal) = _search(model, decisions, start, noise_axis=replace(axes[1], fewest_points=3))
-    [joint] = beta_fits(by_beta.points, by_beta.log_likelihoods[None], at_zero.log_likelihoods, model.stakes)
-    ratios = _interval(by_goal)
+    start = [replace(scale.axis, n_points=7, most_points=17), held, _GOAL_AXIS]
+    beta_axis, _, goal_axis = _pilot(model, decisions, start)
+    _, (by_beta, _, by_goal) = _search(
+        model, decisions, [beta_axis, replace(axes[1], fewest_points=3), goal_axis]
+    )
+    [joint] = scale.fits(by_beta.points, by_beta.log_likelihoods[None], at_zero.log_likelihoods)
+    gain = joint.log_likelihood - fit.log_likelihood
+    return replace(result, goal=_goal_fit(planned, by_goal, joint.beta, gain))
+
+
+def _goal_fit(planned: float, profile: Profile, beta: Estimate, gain: float) -> GoalFit:
+    """From the profile by log ratio to the plan's goal, and the log-likelihood gained by freeing the goal."""
+    best, low, high = _interval(profile)
+    ratios = np.array([best, np.fmin(low, best - _GOAL_RESOLUTION), np.fmax(high, best + _GOAL_RESOLUTION)])
     ratios = np.where(np.abs(ratios) >= _GOAL_AXIS.bounds[1] - 1e-9, np.copysign(np.inf, ratios), ratios)
-    statistic = max(2 * (joint.log_likelihood - fit.log_likelihood), 0)
-    amount = Estimate(*(planned * np.exp(ratios)).tolist())
-    profile = Profile(planned * np.exp(by_goal.points), by_goal.log_likelihoods)
-    return replace(result, goal=GoalFit(amount, joint.beta, float(2 * ndtr(-np.sqrt(statistic))), profile))
+    deviations = np.fmin(np.sqrt(max(2 * gain, 0)), Z95 * abs(best) / _GOAL_RESOLUTION)
+    by_amount = Profile(planned * np.exp(profile.points), profile.log_likelihoods)
+    return GoalFit(
+        Estimate(*(planned * np.exp(ratios)).tolist()), beta, float(2 * ndtr(-deviations)), by_amount
+    )
 
 
 def score(
@@ -188,23 +209,43 @@ def score(
     )
 
 
+def _scale(model: WealthModel) -> BetaScale:
+    return BetaScale(model.stakes, _HIGHEST_BETA)
+
+
 def _interval(profile: Profile) -> Array:
     return np.ravel(peaks(profile.points, profile.log_likelihoods[None])[:3])
 
 
+def _start_as_planned(model: WealthModel, decisions: Decisions, noise_axis: Axis) -> bool:
+    """Whether noise alone explains how the reports of year 0 differ from the plan's wealth."""
+    reports = decisions.wealth[decisions.wealth[:, 0] > 0, 0]
+    if not len(reports) or model.start <= 0:
+        return False
+    errors = np.log(reports / model.start) / max(_NOISE_UNIT * np.sinh(noise_axis.window[1]), 1e-9)
+    return bool(
+        (errors**2).sum() <= chdtri(len(errors), 1e-4) and errors.sum() ** 2 <= len(errors) * chdtri(1, 1e-4)
+    )
+
+
+def _stride(decisions: Decisions) -> int:
+    return int(np.clip(decisions.counts.sum() // _PILOT_DECISIONS, 1, 100))
+
+
+def _pilot(model: WealthModel, decisions: Decisions, axes: Sequence[Axis]) -> Sequence[Axis]:
+    """The axes, narrowed on a sample of the records and a coarse grid."""
+    sample = decisions[np.flatnonzero(decisions.counts)[:: _stride(decisions)]]
+    return search(partial(_surface, replace(model, step=_COARSE_STEP), sample), axes)[0]
+
+
 def _search(
-    model: WealthModel, decisions: Decisions, axes: Sequence[Axis], noise_axis: Axis | None = None
+    model: WealthModel, decisions: Decisions, axes: Sequence[Axis]
 ) -> tuple[Sequence[Axis], list[Profile]]:
-    """Search a sample on a coarse grid, then all the records, with `noise_axis` if it is given."""
-    total = decisions.counts.sum()
-    stride, coarse = int(np.clip(total // _PILOT_DECISIONS, 1, 100)), replace(model, step=_COARSE_STEP)
-    axes, _ = search(partial(_surface, coarse, decisions[np.flatnonzero(decisions.counts)[::stride]]), axes)
-    axes = [axes[0], noise_axis or axes[1], axes[2]]
-    return search(partial(_surface, model if total > _PILOT_DECISIONS else coarse, decisions), axes)
+    return search(partial(_surface, model, decisions), axes, _stride(decisions))
 
 
 def _surface(model: WealthModel, decisions: Decisions, betas: Array, noises: Array, goals: Array) -> Array:
     """The pooled log-likelihood on a grid of the three axes' points."""
-    betas, noises = betas_at(betas, model.stakes), _NOISE_UNIT * np.sinh(noises)
+    betas, noises = _scale(model).betas(betas), _NOISE_UNIT * np.sinh(noises)
     models = [model.with_goal(model.goal * np.exp(ratio)) if ratio else model for ratio in goals]
     return np.stack([log_likelihoods(each, decisions, betas, noises).sum(2) for each in models], axis=2)

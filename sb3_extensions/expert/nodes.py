@@ -22,6 +22,10 @@ class Tracks(NamedTuple):
     reports: Array  # log wealth; NaN if missing
     portfolios: Array  # -1 if missing, and at the horizon
     recorded: Array  # whether the year lies between the record's first and last entries
+    exact: Array  # whether the report is free of noise
+
+    def noises(self, noise: float) -> Array:
+        return np.where(self.exact, LEAST_NOISE, max(noise, LEAST_NOISE))
 
     def subset(self, investors: Array) -> "Tracks":
         return Tracks(*(np.ascontiguousarray(part[:, investors]) for part in self))
@@ -43,7 +47,7 @@ def place_nodes(model: WealthModel, tracks: Tracks, noise: float) -> Nodes:
     drift = np.where(known, np.take_along_axis(drifts, chosen, 1), drifts.mean(1, keepdims=True))
     sigma = np.take_along_axis(sigmas, chosen, 1)
     widest, narrowest = (np.where(known, sigma, end[:, None]) ** 2 for end in (sigmas.max(1), sigmas.min(1)))
-    pinned = np.where(reported | ~tracks.recorded, max(noise, LEAST_NOISE) ** -2, 0.0)
+    pinned = np.where(reported | ~tracks.recorded, tracks.noises(noise) ** -2, 0.0)
     centres, spreads = _filled(tracks.reports), np.full(reported.shape, noise)
     flows = model.problem.schedule.flows[1:, None]
     for _ in range(3 if flows.any() or model.problem.schedule.has_early_goals else 1):

@@ -6,10 +6,11 @@ climb from one point, that copes with plateaus, several peaks, and maxima on the
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicSpline, PchipInterpolator
 
 from gbwm_gym.analysis.intervals import Z95
 from gbwm_gym.arrays import Array
@@ -18,7 +19,8 @@ CUTOFF = Z95**2 / 2  # a 95% interval holds the values whose log-likelihood is t
 _KEPT = 6.0  # a search keeps the values this near the maximum
 _LEVEL = 1e-3  # log-likelihoods this close count as equal
 _FINE_POINTS = 65
-_MOST_ROUNDS = 25
+_GENTLE = 300.0  # a cubic spline across a deeper fall than this may overshoot into a false peak
+_FREE_ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,10 @@ class Axis:
         high = points[min(last + 1, len(points) - 1)] + self.width * cut_above
         return replace(self, window=(max(low, self.bounds[0]), min(high, self.bounds[1])))
 
+    def joined(self, other: "Axis") -> "Axis":
+        ends = (*self.window, *other.window)
+        return replace(self, window=(min(ends), max(ends)))
+
     def exceeds(self, other: "Axis") -> bool:
         return self.window[0] < other.window[0] or self.window[1] > other.window[1]
 
@@ -82,34 +88,36 @@ class Peak(NamedTuple):
 
 
 def search(
-    log_likelihood: Callable[..., Array], axes: Sequence[Axis]
+    log_likelihood: Callable[..., Array], axes: Sequence[Axis], growth: float = 1.0
 ) -> tuple[Sequence[Axis], list[Profile]]:
     """The axes, with windows around the maximum, and each one's profile.
 
     `log_likelihood` takes each axis's points and gives the finite values on their whole grid.
+    `growth` is how many times more data it holds than the sample on which the windows were found.
     """
     complete = False
-    for _ in range(_MOST_ROUNDS):
+    for rounds in count():
         grid = [axis.points(complete) for axis in axes]
         values = log_likelihood(*grid)
         smooth = all(len(points) == len(axis.points(True)) for axis, points in zip(axes, grid, strict=True))
-        profiles = _refined(grid, values, axes) if smooth else _profiles(grid, values)
+        gentle = np.ptp(values) <= _GENTLE * growth
+        profiles = _refined(grid, values, axes, gentle) if smooth else _profiles(grid, values)
         moved = [axis.around(*profile) for axis, profile in zip(axes, profiles, strict=True)]
         pairs = list(zip(moved, axes, strict=True))
         cut_off = any(new.exceeds(old) for new, old in pairs)
         # A peak much narrower than its window may need closer points than the window had.
-        coarse = any(
-            new.width < 0.7 * old.width and old.width > 1.2 * new.spacing * (len(points) - 1)
+        coarse = rounds < _FREE_ROUNDS and any(
+            new.width < 0.7 * old.width and (not gentle or old.width > 1.2 * new.spacing * (len(points) - 1))
             for (new, old), points in zip(pairs, grid, strict=True)
         )
         if smooth and not cut_off and not coarse:
-            return moved, _refined(grid, values, moved)
-        complete = complete or not (
-            cut_off or any(new.width < 0.7 * old.width and new.width > new.step for new, old in pairs)
-        )
-        # While a peak is still moving, narrowing another axis around it would only have to be undone.
-        axes = [new if new.exceeds(old) or not (cut_off and smooth) else old for new, old in pairs]
-    raise ValueError("the likelihood is too rough to locate its maximum; fix the noise or the goal")
+            break
+        shrinking = any(new.step < new.width < 0.7 * old.width for new, old in pairs)
+        complete = complete or not (cut_off or shrinking) or rounds >= _FREE_ROUNDS
+        # Windows that only grow cannot cycle, so they soon hold the peak or reach their bounds.
+        only_grow = rounds >= _FREE_ROUNDS or (cut_off and smooth)
+        axes = [new.joined(old) if only_grow else new for new, old in pairs]
+    return moved, _refined(grid, values, moved, gentle)
 
 
 def peaks(points: Array, curves: Array) -> Peak:
@@ -143,11 +151,12 @@ def _profiles(grid: Sequence[Array], values: Array) -> list[Profile]:
     ]
 
 
-def _refined(grid: Sequence[Array], values: Array, axes: Sequence[Axis]) -> list[Profile]:
-    """The profiles of the spline through the values, within the axes' windows."""
+def _refined(grid: Sequence[Array], values: Array, axes: Sequence[Axis], gentle: bool) -> list[Profile]:
+    """The profiles of a spline through the values, within the windows. The first axis is always smooth."""
     fine = []
     for position, (points, axis) in enumerate(zip(grid, axes, strict=True)):
         fine.append(np.linspace(*axis.window, _FINE_POINTS) if len(points) > 1 else points)
         if len(points) > 1:
-            values = CubicSpline(points, values, axis=position)(fine[-1])
+            spline = CubicSpline if gentle or not position else PchipInterpolator
+            values = spline(points, values, axis=position)(fine[-1])
     return _profiles(fine, values)

@@ -17,7 +17,6 @@ from gbwm_gym.optimum.grid import Curve, Grid
 from gbwm_gym.optimum.growth import Expectations, Growth
 from gbwm_gym.optimum.programme import Programme, final_value
 from gbwm_gym.problem import Problem
-from gbwm_gym.problem.books import receive
 from gbwm_gym.problem.portfolios import AllowedPortfolios
 from gbwm_gym.sizes import check_size
 from gbwm_gym.strategies import TableStrategy
@@ -46,6 +45,7 @@ class WealthModel:
         portfolios: `(n_portfolios, n_assets)`; their positions are the frontier indices.
         covariance: of the assets' real returns, unless the market is a frontier market.
         step: of the grid in log wealth.
+        known_start: whether records of year 0 start with the plan's wealth, whatever they report.
     """
 
     problem: Problem = field(repr=False)
@@ -54,6 +54,7 @@ class WealthModel:
     growth: Growth = field(repr=False)
     covariance: Array | None = field(default=None, repr=False)
     step: float = 0.005
+    known_start: bool = False
 
     @classmethod
     def from_plan(cls, problem: Problem, scenarios: Scenarios | None = None) -> Self:
@@ -74,6 +75,11 @@ class WealthModel:
     def stakes(self) -> float:
         """The range of the objective, in utility."""
         return self.problem.schedule.total_utility + self.problem.schedule.shortfall_penalty
+
+    @property
+    def start(self) -> float:
+        """The plan's wealth in year 0, after that year's cash flow."""
+        return float(self.problem.initial_wealth + self.problem.schedule.flows[0])
 
     @cached_property
     def grid(self) -> Grid:
@@ -120,8 +126,7 @@ class WealthModel:
         )
         for _, _, later in self._backward(beta, both):  # noqa: B007  (today's comes last)
             pass
-        start = receive(np.array([self.problem.initial_wealth]), schedule.flows[0])
-        value, chance = self._from_year(both, 0, later, start)[:, 0]
+        value, chance = self._from_year(both, 0, later, np.array([self.start]))[:, 0]
         return Outcome(float(value), float(chance.clip(0, 1)))
 
     def strategy(self, beta: float, seed: int = 0) -> TableStrategy:
@@ -174,7 +179,7 @@ class WealthModel:
         emissions = np.eye(n)
         if noise:
             emissions[1:, 1:] = np.diff(ndtr((np.log(edges.clip(min=1e-300)) - logs[:, None]) / noise))
-        initial = np.eye(n)[edges.searchsorted(self.problem.initial_wealth + schedule.flows[0], "right")]
+        initial = np.eye(n)[edges.searchsorted(self.start, "right")]
         return ControlledHMM(
             initial, transitions, emissions, final_value(schedule, np.append(-1, wealth)), rewards
         )

@@ -15,6 +15,7 @@ from sb3_extensions.expert.nodes import LEAST_NOISE, REACH, Tracks, place_nodes
 from sb3_extensions.expert.wealth import WealthModel
 
 _MOST_NODES = 97
+_MOST_SHARPENING = 2
 _BETAS_AT_ONCE = 13
 _CHUNK_VALUES = 2**18
 _BLOCK_INVESTORS = 8192
@@ -29,20 +30,22 @@ def log_likelihoods(
 ) -> Array:
     """`(n_betas, n_noises, n_investors)`: the log density of the log reports, and chance of the portfolios.
 
-    A record's first wealth has a flat prior in log wealth. Each beta must be finite.
+    Unless the start is known, a record's first wealth has a flat prior in log wealth. Each beta must be finite.
     """
     if not np.isfinite(betas).all():
         raise ValueError(f"each beta must be finite, not {betas}")
     tracks = _tracks(model, decisions)
     result = np.empty((len(betas), len(noises), len(decisions)))
-    # One count of states for all the noises keeps the error of the sums smooth in the noise.
     blocks = np.array_split(np.arange(len(decisions)), -(-len(decisions) // _BLOCK_INVESTORS))
-    counts = np.hstack([_node_counts(model, tracks.subset(block), max(noises)) for block in blocks])
-    order = np.argsort(counts.max(0), kind="stable")
     for batch in np.array_split(np.arange(len(betas)), -(-len(betas) // _BETAS_AT_ONCE)):
-        tables = np.stack([model.log_policy(betas[row]) for row in batch], axis=1)
-        for investors in _chunks(order, counts, len(batch)):
-            part, sizes = tracks.subset(investors), counts[:, investors].max(1)
+        tables = np.stack([_log_odds(model.log_policy(betas[row])) for row in batch], axis=1)
+        # One count of states for all the noises keeps the error of the sums smooth in the noise.
+        beta = min(betas[row] for row in batch)
+        counts = np.hstack([_node_counts(model, tracks.subset(rows), beta, max(noises)) for rows in blocks])
+        for investors in _chunks(counts, len(batch)):
+            part, needed = tracks.subset(investors), counts[:, investors]
+            # The counts have a margin, which the few investors who need the most can spare.
+            sizes = np.ceil(np.maximum(np.quantile(needed, 0.9, axis=1), needed.max(1) / 1.6)).astype(int)
             for column, noise in enumerate(noises):
                 result[batch[:, None], column, investors] = _Recursion(
                     model, tables, part, noise, sizes
@@ -50,43 +53,57 @@ def log_likelihoods(
     return result
 
 
+def _log_odds(log_policy: Array) -> Array:
+    """`log(q / (1 - q))`. Unlike `log q` it has no kink where the best portfolio changes, so it interpolates."""
+    likely = log_policy > np.float32(np.log(0.75))
+    others = np.where(likely, np.float32(-1e30), log_policy)
+    top = others.max(1, keepdims=True)
+    shares = np.exp(np.maximum(others - top, _DEPTH))
+    rest = top + np.log(shares.sum(1, keepdims=True))
+    return log_policy - np.where(likely, rest, np.log(1 - shares * np.exp(np.maximum(top, _DEPTH))))
+
+
 def _tracks(model: WealthModel, decisions: Decisions) -> Tracks:
     decisions.check(model)
-    problem, wealth = model.problem, decisions.wealth.T
+    wealth = decisions.wealth.T
     reports = np.log(np.where(wealth > 0, wealth, np.nan))
     # With nothing to invest there is nothing to decide.
     portfolios = np.pad(
         np.where(wealth[:-1] <= 0, -1, decisions.portfolios.T), ((0, 1), (0, 0)), constant_values=-1
     )
-    start, unreported = problem.initial_wealth + problem.schedule.flows[0], np.isnan(reports).all(0)
-    if start <= 0 and (lost := unreported & (portfolios >= 0).any(0)).any():
-        raise ValueError(
-            f"investor {decisions.investors[lost.argmax()]} reports no wealth, and the plan starts with none"
-        )
-    reports[0, unreported] = np.log(max(start, 1e-9))
-    entries = ~np.isnan(reports) | (portfolios >= 0)
-    return Tracks(reports, portfolios, entries.cumsum(0) * entries[::-1].cumsum(0)[::-1] > 0)
+    entries, unreported = ~np.isnan(reports) | (portfolios >= 0), np.isnan(reports).all(0)
+    if model.start <= 0 and (lost := unreported & entries.any(0)).any():
+        investor = decisions.investors[lost.argmax()]
+        raise ValueError(f"investor {investor} reports no wealth, and the plan starts with none")
+    exact = np.zeros(reports.shape, bool)
+    exact[0] = unreported | (entries[0] & model.known_start)
+    reports[exact] = np.log(max(model.start, 1e-9))
+    entries |= exact
+    return Tracks(reports, portfolios, entries.cumsum(0) * entries[::-1].cumsum(0)[::-1] > 0, exact)
 
 
-def _node_counts(model: WealthModel, tracks: Tracks, noise: float) -> Array:
+def _node_counts(model: WealthModel, tracks: Tracks, beta: float, noise: float) -> Array:
     """How many states `(T + 1, n)` resolve both the moves of wealth and the policy."""
     _, spreads, details = place_nodes(model, tracks, noise)
-    # The policy changes fastest with wealth just before a goal or a withdrawal.
+    # The policy changes fastest with wealth just before a goal or a withdrawal, and at a high beta.
     schedule, years = model.problem.schedule, np.arange(model.problem.years + 1)
     due = np.array(
         [year for year in years if len(schedule.menus[year].due) or schedule.flows[year] < 0] + [years[-1]]
     )
     years_left = due[due.searchsorted(years)] - years
     sharpness = 0.3 * max(model.growth.sigma.min(), 0.03) * np.sqrt(years_left.clip(min=1))
+    sharpness /= np.clip(np.sqrt(beta * model.stakes / 100), 1, _MOST_SHARPENING)
     sharpness[-1] = np.inf
     counts = np.ceil(2 * REACH * spreads / np.minimum(1.5 * details, sharpness[:, None])).astype(int) + 1
     return np.where(tracks.recorded & (spreads > 10 * LEAST_NOISE), counts.clip(max=_MOST_NODES), 1)
 
 
-def _chunks(order: Array, counts: Array, n_betas: int) -> list[Array]:
+def _chunks(counts: Array, n_betas: int) -> list[Array]:
     """Investors with similar counts, in groups whose arrays stay in the cache."""
+    order = np.argsort(counts.max(0), kind="stable")
     typical = np.sqrt((counts[:, order] ** 2).mean(0))
-    work = np.maximum(typical * np.maximum(typical, n_betas), _CHUNK_VALUES / _BLOCK_INVESTORS).cumsum()
+    work = np.maximum(typical * np.maximum(typical, n_betas), _CHUNK_VALUES / _BLOCK_INVESTORS)
+    work = np.minimum(work, _CHUNK_VALUES / 256).cumsum()  # short rows are slower than missing the cache
     return np.split(order, np.flatnonzero(np.diff(work // _CHUNK_VALUES)) + 1)
 
 
@@ -101,19 +118,19 @@ class _Later(NamedTuple):
 @dataclass(frozen=True)
 class _Recursion:
     model: WealthModel
-    tables: Array  # (T, n_betas, n_portfolios, n_nodes) log policies
+    tables: Array  # (T, n_betas, n_portfolios, n_nodes) log odds
     tracks: Tracks
     noise: float
     counts: Array  # (T + 1,)
 
     def run(self) -> Array:
         """Equations 8 to 11, `(n_betas, n)`."""
-        reports, _, recorded = self.tracks
+        reports, _, recorded, _ = self.tracks
         centres, spreads, _ = place_nodes(self.model, self.tracks, self.noise)
-        noise, flows = max(self.noise, LEAST_NOISE), self.model.problem.schedule.flows
+        noises, flows = self.tracks.noises(self.noise), self.model.problem.schedule.flows
         total, later = np.zeros((self.tables.shape[1], reports.shape[1])), None
         for year in reversed(range(len(reports))):
-            count = self.counts[year]
+            count, noise = self.counts[year], noises[year]
             offsets = (
                 spreads[year] * (np.linspace(-REACH, REACH, count) if count > 1 else np.zeros(1))[:, None]
             )
@@ -144,15 +161,16 @@ class _Recursion:
         left = np.maximum(left, 1e-6 * wealth)
         logs = self._moved(year, chosen, left, spacing, later, linked)
         logs = logs + self._policy(year, chosen.clip(min=0), left) * (chosen >= 0)
-        if len(rows := np.flatnonzero(linked & (chosen < 0))):
-            part = _Later(*(array[..., rows] for array in later))
-            left, terms = left[:, rows], []
-            for portfolio in range(self.tables.shape[2]):
-                chosen = np.full(len(rows), portfolio)
-                moved = self._moved(year, chosen, left, spacing[rows], part, linked[rows])
-                terms.append(moved + self._policy(year, chosen, left))
-            top = np.max(terms, axis=0)
-            logs[..., rows] = top + np.log(np.exp(np.maximum(terms - top, _DEPTH)).sum(0))
+        # A missing portfolio is summed over, with a copy of the record for each.
+        n_portfolios, missing = self.tables.shape[2], np.flatnonzero(linked & (chosen < 0))
+        size = max(16 * _CHUNK_VALUES // (n_portfolios * len(left) * len(later.grown)), 1)
+        for rows in (missing[first : first + size] for first in range(0, len(missing), size)):
+            copies, chosen = np.tile(rows, n_portfolios), np.arange(n_portfolios).repeat(len(rows))
+            part, source = _Later(*(array.take(copies, -1) for array in later)), left.take(copies, -1)
+            terms = self._moved(year, chosen, source, spacing[copies], part, linked[copies])
+            terms = (terms + self._policy(year, chosen, source)).reshape(*logs.shape[:2], n_portfolios, -1)
+            top = terms.max(2)
+            logs[..., rows] = top + np.log(np.exp(np.maximum(terms - top[:, :, None], _DEPTH)).sum(2))
         return logs
 
     def _moved(
@@ -180,4 +198,5 @@ class _Recursion:
         lower, rise = table.take(columns, axis=1), table.take(columns + 1, axis=1)
         rise -= lower
         rise *= (position - below).astype(np.float32)
-        return np.add(lower, rise, out=rise)
+        odds = np.add(lower, rise, out=rise)
+        return np.minimum(odds, 0) - np.log(1 + np.exp(np.maximum(-np.abs(odds), _DEPTH)))
