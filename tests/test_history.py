@@ -77,6 +77,13 @@ def test_a_files_own_years_win_and_columns_are_summed(csv):
         History.read(path)
 
 
+def test_a_part_of_a_year_is_not_a_year(csv):
+    ends = pd.concat([PRICES[DATES.month == 12], PRICES[-1:]]).rename("2040")
+    assert list(History.read(csv(ends)).years) == [2000, 2001, 2002]
+    with pytest.raises(ValueError, match="as percent, fund would more than double"):
+        History.read(csv(PRICES), values="percent")
+
+
 def test_days_and_months_in_doubt_are_refused(tmp_path):
     (path := tmp_path / "file.csv").write_text("date,fund\n01/06/2000,0.1\n01/06/2001,-0.2\n01/06/2002,0.3\n")
     with pytest.raises(ValueError, match="day_first"):

@@ -153,7 +153,7 @@ def test_labelled_files_are_matched_by_scenario(csv):
         (1 + MONTHS, {"steps_per_year": 12}, "--values"),
         (0.2 + MONTHS, {"steps_per_year": 12}, "--values"),  # cash in percent
         (LEVELS[:, 1:], {"steps_per_year": 12}, "35 steps do not make whole years"),
-        (LEVELS, {"steps_per_year": 12, "values": "returns"}, "too large for a return"),
+        (LEVELS, {"steps_per_year": 12, "values": "returns"}, "would more than double"),
         (MONTHS, {"steps_per_year": 12, "values": "levels"}, "a level must be above zero"),
         (100 * YEARS, {"steps_per_year": 1, "values": "returns"}, "below -100%.*percent"),
         (np.where(MONTHS > 0.1, -99.99, 100 * MONTHS), {"steps_per_year": 12}, "-99.99 is a.* missing value"),

@@ -161,7 +161,7 @@ def generate(
 
     problem = load_plan(plan)
     market: Any = problem.market
-    changes = {
+    changes: dict[str, Any] = {
         "file": history and str(history),
         "method": method and method.value,
         "block_years": block_years,

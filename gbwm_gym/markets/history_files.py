@@ -151,6 +151,11 @@ def _full_years(dates: Array, numbers: Array, kind: str, steps_per_year: int) ->
     """The return of each year that these rows cover from end to end."""
     if kind == "levels":  # only the ends of the years matter
         dates, numbers = dates[~np.isnan(numbers)], numbers[~np.isnan(numbers)]
+    if steps_per_year == 1 and len(
+        dates
+    ):  # a last row from part of the way through its year is no year's end
+        usual = dates[:, 1] == np.bincount(dates[:, 1]).argmax()
+        dates, numbers = dates[usual], numbers[usual]
     years = {int(year): dates[:, 0] == year for year in np.unique(dates[:, 0])}
     closed = {year: rows for year, rows in years.items() if _ends_year(dates[rows][-1], steps_per_year)}
     if kind == "levels":

@@ -40,7 +40,7 @@ def scenario_ids(table: Table, header: str) -> tuple[Array, Array | None]:
     labels = pc.unique(column)
     names = Table(table.source, pa.table({header: labels}), range(len(labels))).text(header)
     padded = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name) for name in names]  # s2 before s10
-    order = np.lexsort((names.astype(str), padded))
+    order = np.lexsort(np.array([names, padded], dtype=str))
     return pc.index_in(column, labels.take(order)).to_numpy(), names[order]
 
 
@@ -49,6 +49,8 @@ def read_long(
 ) -> Steps:
     scenario = next(filter(is_scenario_header, table.columns), None)
     clocks = {unit: header for header in reversed(table.columns) if (unit := time_unit(header))}
+    if len(clocks) > 1:
+        clocks.pop("t", None)  # then it is an asset
     if scenario is None or not clocks:
         raise ValueError(
             f"{table.source} has no column {'year' if scenario else 'scenario'!r}, as a long table has. "

@@ -1,9 +1,10 @@
 """Scenario files as they come, turned into yearly returns. docs/files.md describes the layouts."""
 
+import os
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -55,12 +56,12 @@ def read_scenarios(
         source = dict.fromkeys([*sheets, *rows], source)
     if columns and (isinstance(source, Mapping) or _is_array(source)):
         raise ValueError("columns (--column) chooses among the columns of one long table")
-    if series and (isinstance(source, Mapping) or not _is_array(source)):
+    if series and not _is_array(source):
         raise ValueError("series (--series) names the last axis of one array")
     if not isinstance(source, Mapping):
         if _is_array(source):
             return _combine(_read_arrays(source, series, steps_per_year, transposed), values)
-        table = read_table(source, sheet=only_sheet)
+        table = read_table(cast(PathLike, source), sheet=only_sheet)
         return _combine([read_long(table, columns, steps_per_year, day_first)], values)
 
     if strays := [name for name in (*sheets, *rows) if name not in source]:
@@ -70,13 +71,17 @@ def read_scenarios(
         if _is_array(file):
             parts += _read_arrays(file, [name], steps_per_year, transposed)
         else:
-            cells = _between(cells_of(file, sheets.get(name, only_sheet)), rows.get(name))
+            cells = _between(
+                cells_of(Path(cast(PathLike, file)), sheets.get(name, only_sheet)), rows.get(name)
+            )
             parts.append(read_wide(cells, series_name(name), steps_per_year, transposed, day_first))
     return _combine(parts, values)
 
 
-def _is_array(source: Source) -> bool:
-    return isinstance(source, np.ndarray) or Path(source).suffix.lower() in ARRAY_SUFFIXES
+def _is_array(source: object) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return Path(source).suffix.lower() in ARRAY_SUFFIXES
+    return isinstance(source, np.ndarray)
 
 
 def _read_arrays(
@@ -140,7 +145,8 @@ def _check_possible(part: Steps, kinds: Mapping[str, str]) -> None:
         if impossible(part.extremes, kinds[name]) and (
             fault := impossible(part.numbers[..., position], kinds[name])
         ):
-            raise ValueError(f"{part.place(*divmod(fault[0], part.numbers.shape[1]), position)}: {fault[1]}")
+            scenario, step = divmod(fault[0], part.numbers.shape[1])
+            raise ValueError(f"{part.place(scenario, step, position)}: {fault[1]}")
 
 
 def _align(parts: Sequence[Steps], yearly: Sequence[Array]) -> tuple[Array, Array]:

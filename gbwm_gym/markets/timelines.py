@@ -41,6 +41,7 @@ def numbered_timeline(source: str, unit: str, times: Array, stated: int | None) 
     gap = float(gaps.min()) if gaps.size else 1.0
     if gap <= 0:
         raise ValueError(f"{source}: {unit} {times[gaps.argmin() + 1]:g} is repeated or out of order")
+    per_year: int | None
     if gap < 1:  # fractions of a year
         gap = 1 / round(1 / float(np.median(gaps)))
         per_year = round(1 / gap)

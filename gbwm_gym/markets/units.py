@@ -33,6 +33,13 @@ def settle_units(
         beside: the file's other columns, which may prove that it is in percent.
     """
     kinds = _stated(values, series) | dict.fromkeys(signed, "returns")
+    for name, kind in kinds.items():
+        gains = to_fractions(series[name][:_SAMPLED_PATHS], kind)
+        if kind != "levels" and gains.size > 2 and (gains > 0).all() and _typical(gains) * steps_per_year > 1:
+            raise ValueError(
+                f"{source}: as {kind}, {name} would more than double in a typical year and never lose; "
+                f"set values (--values) to {_CHOICES}"
+            )
     looks = {name: _looks_like(series[name], steps_per_year) for name in series if name not in kinds}
     found = set(looks.values())
     if found == {"large"} and any(_looks_like(other, steps_per_year) == "percent" for other in beside):
@@ -58,7 +65,7 @@ def to_fractions(numbers: Array, kind: str) -> Array:
 def impossible(numbers: Array, kind: str) -> tuple[int, str] | None:
     """The flat position of the first number that this kind cannot have, and why."""
     if kind == "levels":
-        low, high = np.finfo(float).tiny, np.inf
+        low, high = float(np.finfo(float).tiny), np.inf
     else:
         low, high = {"returns": (-1, _LARGEST_RETURN), "percent": (-100, 998), "factors": (0, 99)}[kind]
     bad = (numbers < low) | (numbers > high)
@@ -104,13 +111,13 @@ def _looks_like(paths: Array, steps_per_year: float) -> str:
         )
         if middle > _SMALLEST_SURE_LEVEL or (starts_as_index and _wanders(sample)):
             return "levels"
-    spread = max(high - low, np.quantile(np.abs(numbers), 0.9) / steps_per_year**0.5) / 2
+    spread = max(high - low, np.quantile(np.abs(numbers), 0.9, method="lower") / steps_per_year**0.5) / 2
     size = max(abs(middle) * steps_per_year, spread * steps_per_year**0.5)
     if size <= _LARGEST_TYPICAL_RETURN:
         return "returns"
     if max(-low, high) > 100 or (low > 0.8 and high < 1.3):  # basis points, or factors
         return "unclear"
-    if (numbers < -1).sum() >= max(2, 0.02 * numbers.size):
+    if (numbers < -1).sum() >= 0.02 * numbers.size:
         return "percent"
     return "unclear" if low * steps_per_year > _SMALLEST_SURE_LEVEL else "large"
 

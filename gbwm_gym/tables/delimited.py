@@ -17,6 +17,7 @@ from gbwm_gym.tables.table import Table
 
 _HEAD_CHARACTERS = 2**22
 _SAMPLED_COLUMNS = 50
+_LARGE_BYTES = 2**25
 
 
 class _Layout(NamedTuple):
@@ -44,7 +45,9 @@ def _read_regular(path: Path, required: Sequence[str] | None) -> tuple[_Layout, 
         layout = _layout(path, file.read(_HEAD_CHARACTERS), required)
     types = {str(position): pa.string() for position in range(len(layout.names))}
     if layout.decimal:
-        fraction = re.compile(rf"-?\d*[{layout.decimal}]\d{{4,}}([eE][-+]?\d+)?")
+        # A label such as 12.10 must stay text, which is affordable unless the file is large.
+        decimals = 1 if path.stat().st_size > _LARGE_BYTES else 4
+        fraction = re.compile(rf"-?\d*[{layout.decimal}]\d{{{decimals},}}([eE][-+]?\d+)?")
         for position, cells in enumerate(zip_longest(*layout.sample[:10], fillvalue="")):
             if any(map(fraction.fullmatch, cells)) and all(map(is_value, filter(None, cells))):
                 types[str(position)] = pa.float64()

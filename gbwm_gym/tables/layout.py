@@ -14,6 +14,7 @@ from gbwm_gym.tables.cells import is_value, plain_name
 from gbwm_gym.tables.table import Table
 
 HEAD_ROWS = 100  # how far down a header may be
+_SURE_HEADERS = {"scenario", "year", "date"}  # beside these, a number such as 2040 is a name
 _FOOTER = re.compile(r"#.*|(sources?|notes?)\b.*|(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[]?(|-|[%$€£]|usd|eur|gbp|chf|percent|fraction|years?)[)\]]?", re.IGNORECASE)
 
@@ -29,7 +30,7 @@ def find_header(head: Sequence[Sequence[str]], required: Sequence[str] | None) -
     for index, (position, cells) in enumerate(filled):
         names = {name_key(cell) for cell in cells}
         merit = (len(wanted & names), len(names), has_values[index + 1])
-        if (merit[0] or not has_values[index]) and merit > best:
+        if (merit[0] or names & _SURE_HEADERS or not has_values[index]) and merit > best:
             # A header that is repeated further down starts no new table.
             best, header = merit, header if header >= 0 and head[header] == head[position] else position
     return header

@@ -54,6 +54,8 @@ def _choose(
     tables = list(islice((sheet for sheet in sheets if _holds_table(sheet, required)), 2))
     if len(tables) > 1:
         raise ValueError(f"{path} has several tables; choose with sheet (--sheet) among {listed}")
+    if not tables and required:  # the error should then be about the table, not about a sheet of notes
+        return _choose(path, workbook, (), None)
     return tables[0] if tables else load(names[0])
 
 
