@@ -197,6 +197,13 @@ def test_bad_long_tables_name_the_cause_and_the_place(tmp_path, kind, spoil, mes
         Scenarios.read(path)
 
 
+def test_prices_cannot_fall_to_nothing(csv):
+    frame = MARKET.to_frame()
+    frame.loc[14, "inflation"] = -1
+    with pytest.raises(ValueError, match="scenario 2, year 3, inflation"):
+        Scenarios.read(csv(frame))
+
+
 def test_a_pickle_is_never_loaded(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}, {}]))
     with pytest.raises(ValueError, match="plain numbers"):

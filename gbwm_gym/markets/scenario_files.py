@@ -137,7 +137,9 @@ def _combine(parts: Sequence[Steps], values: Values) -> Scenarios:
             raise ValueError(f"{counts(parts[0].source, *shapes[0])}, but {counts(part.source, *shape)}")
     series = tuple(name for part in parts for name in part.series)
     returns, ids = _align(parts, [returns for returns, _ in yearly])
-    return Scenarios(returns, series, shapes[0][2], ids)
+    as_read = set(kinds.values()) == {"returns"} and all(part.timeline.steps_per_year == 1 for part in parts)
+    checked = as_read and all(part.extremes[0] > -1 for part in parts)
+    return Scenarios(returns, series, shapes[0][2], ids, checked)
 
 
 def _check_possible(part: Steps, kinds: Mapping[str, str]) -> None:

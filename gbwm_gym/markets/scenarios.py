@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -37,14 +37,16 @@ class Scenarios:
         series: the assets' names, then `inflation` if there is such a series.
         n_past: how many years up to year 0 there are, for forecasters to read.
         ids: each scenario's label; 1, 2, 3... unless given.
+        checked: the caller has proved every value finite and above -1, which saves two passes.
     """
 
     returns: Array = field(repr=False)
     series: tuple[str, ...]
     n_past: int = 0
     ids: Array = field(default=None, repr=False)  # type: ignore[assignment]
+    checked: InitVar[bool] = False
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, checked: bool) -> None:
         returns, series = np.asarray(self.returns, dtype=float), tuple(self.series)
         if returns.ndim != 3 or returns.shape[2] != len(series):
             raise ValueError(f"returns must be (scenarios, years, {len(series)} series), not {returns.shape}")
@@ -60,7 +62,8 @@ class Scenarios:
         returns.flags.writeable = False
         ids = np.arange(1, len(returns) + 1) if self.ids is None else np.asarray(self.ids)
         self.__dict__.update(returns=returns, series=series, ids=ids)
-        self._check_values()
+        if not checked:
+            self._check_values()
 
     @classmethod
     def read(
