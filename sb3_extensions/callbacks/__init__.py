@@ -1,5 +1,6 @@
 """Callbacks for `model.learn(callback=...)` on any GBWM environment."""
 
+from sb3_extensions.callbacks.cloning import CloningCallback
 from sb3_extensions.callbacks.floor import FloorCallback
 from sb3_extensions.callbacks.gradient import GradientCallback
 from sb3_extensions.callbacks.learning_curve import LearningCurveCallback
@@ -7,6 +8,7 @@ from sb3_extensions.callbacks.progress import ProgressCallback
 from sb3_extensions.callbacks.validation import ValidationCallback
 
 __all__ = [
+    "CloningCallback",
     "FloorCallback",
     "GradientCallback",
     "LearningCurveCallback",
