@@ -105,7 +105,10 @@ def test_the_likelihood_agrees_with_the_general_model_on_a_fine_grid(problem):
     assert abs(np.mean(found - expected)) < 0.02
 
 
-@pytest.mark.parametrize(("problem", "noise"), [(PLAN, 0.0), (PLAN, 0.08), (HOUSEHOLD, 0.04)])
+@pytest.mark.parametrize(
+    ("problem", "noise"),
+    [(PLAN, 0.0), (PLAN, 0.08), (HOUSEHOLD, 0.04), (PLAN.replace(goals=[{"year": 3, "amount": 110}]), 0.03)],
+)
 def test_beta_noise_and_cost_are_recovered(problem, noise):
     model = WealthModel.from_plan(problem)
     result = infer(model, book(problem, 1500, 20.0, noise))

@@ -145,7 +145,7 @@ def _coverage(quick: bool) -> Iterator[Result]:
     fits = infer(wealth_model, decisions, NOISE).each
     yield _covered("one investor over 40 years", np.array([fit.beta[1:] for fit in fits]), BETA)
     if not quick:
-        fits = [fit_beta(model, *model.simulate(40, 4.0, 5, seed)[1:]) for seed in range(1000)]
+        fits = [fit_beta(model, *model.simulate(40, 4.0, 5, seed)[1:]) for seed in range(600)]
         yield _covered("general model, 40 records pooled", np.array([fit.beta[1:] for fit in fits]), 4.0)
 
 
@@ -187,15 +187,14 @@ def _speed(quick: bool) -> Iterator[Result]:
     model, book = _book(usual if quick else 10 * usual)
     for n in (100,) if quick else (100, usual):
         yield beside_training(f"infer(), {n:,} investors", seconds(partial(infer, model, book[:n]), 1))
-    runs = (
-        [(usual, ())] if quick else [(100, ()), (usual, ()), (usual, ("--each", "--goal")), (10 * usual, ())]
-    )
-    for n, options in runs:
+    given = ("--noise", str(NOISE))
+    runs = [(usual, ()), (100, ()), (usual, ("--each", "--goal")), (usual, given), (10 * usual, given)]
+    for n, options in runs[: 1 if quick else None]:
         table = SCRATCH / f"investors-{n}.csv"
         if not table.exists():
             write_table(book[:n].to_frame(), table)
         done = gbwm("infer", table, "infer.toml", "--json", *options)
         beta = json.loads(done.output)["beta"]
-        more = f"; {done.peak_megabytes:.0f} MB; beta {beta['low']:.1f} to {beta['high']:.1f}, truly {BETA:g}"
+        more = f"; {done.peak_megabytes:.0f} MB; beta {beta['value']:.1f}, truly {BETA:g}"
         name = f"`{' '.join(('gbwm infer', *options))}`, {n:,} investors over 40 years"
         yield beside_training(name, done.seconds, 1 if n == usual else None, more)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _INVESTORS_SHOWN = 50
 _VERDICTS = {
     "zero": "The likelihood is highest at beta = 0: these choices serve the plan no better than random ones.",
-    "infinite": "The likelihood is highest at infinity: these choices look optimal; beta has a lower bound only.",
+    "infinite": "The likelihood is highest at infinity: these choices cannot be told from optimal ones.",
     "unidentified": "The data cannot identify beta: both random and optimal choice fit them.",
 }
 
@@ -54,8 +54,8 @@ def infer(
 ) -> None:
     """Estimate from observed decisions how well investors decide, and what that costs them.
 
-    Beta runs from 0, random choice, to infinity, the optimum. A portfolio worth 1/beta more utility is e times
-    as likely to be chosen. Wealth is in today's money, after the year's cash flow and before its goals.
+    Beta runs from 0, random choice, to infinity, the optimum. A portfolio worth 1/beta more utility is e
+    times as likely. Wealth is in today's money, after the year's cash flow and before its goals.
     """
     import pyarrow as pa
 
@@ -104,7 +104,8 @@ def _inference(
     if suffix == ".gbwm" or (suffix not in WORKBOOK_SUFFIXES and zipfile.is_zipfile(source)):
         if noise is not None or sheet is not None:
             raise ValueError("--noise and --sheet are for tables; a strategy's wealth is known exactly")
-        return expert.score(Strategy.load(source), plan and load_plan(plan), load_scenarios(scenarios), goal)
+        problem = None if plan is None else load_plan(plan)
+        return expert.score(Strategy.load(source), problem, load_scenarios(scenarios), goal)
     if plan is None:
         raise ValueError(f"give the plan by which to judge the decisions: gbwm infer {source} PLAN")
     model = expert.WealthModel.from_plan(load_plan(plan), load_scenarios(scenarios))
@@ -150,12 +151,15 @@ def _print_each(rows: list[dict[str, Any]]) -> None:
     def cells(row: dict[str, Any], name: str, spec: str) -> list[str]:
         return _cells((row[name], row[f"{name}_low"], row[f"{name}_high"]), spec)
 
+    def label(text: str) -> str:
+        return text if text.isprintable() else repr(text)
+
     if rows:
         print_table(
             ["Investor", "Decisions", "Beta", "95% interval", "Success given up", "95% interval", "Status"],
             (
                 [
-                    str(r["investor"]),
+                    label(str(r["investor"])),
                     str(r["decisions"]),
                     *cells(r, "beta", ",.4g"),
                     *cells(r, "success_given_up", ".1%"),

@@ -103,7 +103,7 @@ class ControlledHMM:
     def log_likelihood(self, actions: ArrayLike, observations: ArrayLike, beta: float) -> Array:
         """The log of equation 7, `(n,)`, for actions `(n, T)` and observations `(n, T + 1)`.
 
-        -1 marks a missing entry, so a record that stops early ends in -1s. Impossible data gives minus infinity.
+        -1 marks a missing entry, and pads a record that stops early. Impossible data gives minus infinity.
         """
         actions, observations = self._checked(actions, observations)
         try:
@@ -137,7 +137,7 @@ class ControlledHMM:
             return np.exp(joint - np.where(totals > -np.inf, totals, 0))
 
     def _backward(self, beta: float, n_steps: int) -> Iterator[tuple[int, Transitions, Array, Array]]:
-        """From the last step to the first: its transitions, log policy `(u, x)` and values. Equations 3 to 6."""
+        """Equations 3 to 6, from the last step back: its transitions, log policy `(u, x)` and values."""
         beta, values, settled = check_beta(beta), self.terminal, False
         for step in reversed(range(n_steps)):
             transitions = self._at(step)
@@ -169,7 +169,7 @@ class ControlledHMM:
     def _log_messages(
         self, actions: Array, observations: Array, beta: float
     ) -> Iterator[tuple[int, Array, Any]]:
-        """Equation 8 in logs: each step, the log chance `(n, x)` of the data from it on, and its log policy."""
+        """Equation 8 in logs: each step, the log chance `(n, x)` of the data from it on, and its policy."""
         log_evidence = np.log(self._evidence)
         logs = log_evidence[observations[:, -1]]
         yield actions.shape[1], logs, None
@@ -209,7 +209,7 @@ class ControlledHMM:
             raise ValueError(f"actions must have the shape (records, steps), not {actions.shape}")
         if observations.shape != (shape := (len(actions), self._horizon(actions.shape[1]) + 1)):
             raise ValueError(
-                f"observations must have the shape {shape}, one step more than actions, not {observations.shape}"
+                f"observations must have the shape {shape} to match the actions, not {observations.shape}"
             )
         return (
             _codes(actions, "action", self.n_actions),

@@ -13,7 +13,7 @@ from sb3_extensions.expert.wealth import WealthModel
 
 LEAST_NOISE = 1e-7  # stands for exact reports, so that one formula serves every noise
 REACH = 4.5  # the states span this many standard deviations on either side
-_LEAST_INVESTED = 0.05  # as a share of wealth; keeps the slopes finite where little is left to invest
+_LEAST_INVESTED = 1e-3  # as a share of wealth; keeps the slopes finite where little is left to invest
 
 
 class Tracks(NamedTuple):
@@ -50,6 +50,7 @@ def place_nodes(model: WealthModel, tracks: Tracks, noise: float) -> Nodes:
     pinned = np.where(reported | ~tracks.recorded, tracks.noises(noise) ** -2, 0.0)
     centres, spreads = _filled(tracks.reports), np.full(reported.shape, noise)
     flows = model.problem.schedule.flows[1:, None]
+    spent = _start_near_zero(model, tracks, centres, drift, widest, noise)
     for _ in range(3 if flows.any() or model.problem.schedule.has_early_goals else 1):
         wealth = np.exp(centres)
         # Near a threshold it is open whether a goal was funded, and the link to the next year is loose.
@@ -57,7 +58,7 @@ def place_nodes(model: WealthModel, tracks: Tracks, noise: float) -> Nodes:
         for year, menu in enumerate(model.problem.schedule.menus[:-1]):
             if len(menu.due):
                 ends = wealth[year] * np.exp(np.outer([-REACH, REACH], spreads[year]))
-                costs = menu.costs[model.fund(year, ends)[0]]
+                costs = np.where(spent[year] > 0, spent[year], menu.costs[model.fund(year, ends)[0]])
                 kept[:, year] = np.log((1 - costs / wealth[year]).clip(min=_LEAST_INVESTED))
         grown = (1 - flows / wealth[1:]).clip(min=_LEAST_INVESTED)
         surprise = np.diff(centres, axis=0) + np.log(grown) - kept.mean(0) - drift
@@ -70,6 +71,33 @@ def place_nodes(model: WealthModel, tracks: Tracks, noise: float) -> Nodes:
         move, variances = _solve_tridiagonal(precision, -weight * before * after, pull)
         centres, spreads = centres + move.clip(-3, 3), np.sqrt(variances).clip(max=3)
     return Nodes(centres, spreads, (pinned + _from_links(linked / narrowest, before, after)) ** -0.5)
+
+
+def _start_near_zero(
+    model: WealthModel, tracks: Tracks, centres: Array, drift: Array, variance: Array, noise: float
+) -> Array:
+    """Move `centres` where the amount invested is a report less a goal or contribution nearly as large.
+
+    The year on its other side says much more about that amount, and Gauss-Newton steps need to start near
+    it. Returns `(T, n)`: the cost of the goals where they plainly took most of the wealth, and else 0.
+    """
+    schedule, noises, spent = model.problem.schedule, tracks.noises(noise), np.zeros(drift.shape)
+    for year, (menu, flow) in enumerate(zip(schedule.menus[:-1], schedule.flows[1:], strict=True)):
+        if not len(menu.due) and flow <= 0:
+            continue
+        both = ~np.isnan(tracks.reports[year : year + 2]).any(0)
+        wealth, later, growth = np.exp(centres[year]), np.exp(centres[year + 1]), np.exp(drift[year])
+        # The amount invested, by this year's report and by next year's, with their variances.
+        by_next, own_variance = (later - flow) / growth, (noises[year] * wealth) ** 2
+        next_variance = (noises[year + 1] * later / growth) ** 2 + variance[year] * by_next**2
+        ends = menu.costs[model.fund(year, wealth * np.exp(np.outer([-REACH, 0, REACH], noises[year])))[0]]
+        cost = np.take_along_axis(ends, np.abs(wealth - ends - by_next).argmin(0)[None], 0)[0]
+        invested = by_next + (wealth - cost - by_next) * next_variance / (next_variance + own_variance)
+        invested = np.maximum(invested, 0.3 * np.sqrt(np.minimum(own_variance, next_variance)))
+        spent[year] = cost * (both & (invested < cost))
+        np.log(cost + invested, out=centres[year], where=spent[year] > 0)
+        np.log(flow + invested * growth, out=centres[year + 1], where=both & (2 * invested < flow))
+    return spent
 
 
 def _from_links(weight: Array, before: Array, after: Array) -> Array:

@@ -11,6 +11,7 @@ from sb3_extensions.expert.profiles import CUTOFF, Profile
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 _SHOWN = 6.0  # how far below its maximum the log-likelihood is drawn
 _BAR = 40
+_ROWS = 11
 
 
 def check_plot_suffix(path: PathLike) -> None:
@@ -18,14 +19,12 @@ def check_plot_suffix(path: PathLike) -> None:
         raise ValueError(f"cannot write {path}: the name must end in {', '.join(PLOT_SUFFIXES)}")
 
 
-def text_plot(profile: Profile, spec: str, n_rows: int = 11) -> list[str]:
+def text_plot(profile: Profile, spec: str) -> list[str]:
     """Bars of the likelihood as a share of its maximum: `#` within the 95% interval and `.` outside it."""
     drops = profile.log_likelihoods - profile.log_likelihoods.max()
-    rows = np.linspace(0, len(drops) - 1, n_rows).round().astype(int)
-    return [
-        f"{profile.points[row]:>14{spec}} |{('#' if drops[row] >= -CUTOFF else '.') * round(_BAR * np.exp(drops[row]))}"
-        for row in rows
-    ]
+    rows = np.linspace(0, len(drops) - 1, _ROWS).round().astype(int)
+    bars = [("#" if drop >= -CUTOFF else ".") * round(_BAR * np.exp(drop)) for drop in drops[rows]]
+    return [f"{point:>14{spec}} |{bar}" for point, bar in zip(profile.points[rows], bars, strict=True)]
 
 
 def plot_likelihood(inference: Inference, path: PathLike) -> None:

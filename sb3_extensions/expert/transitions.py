@@ -85,6 +85,6 @@ def by_step(transitions: Any, n_states: int) -> tuple[list[Transitions], bool]:
     for t, step in enumerate(steps):
         if len(step.matrices) != len(steps[0].matrices):
             raise ValueError(
-                f"transitions, step {t}: {len(step.matrices)} actions, and step 0 has {len(steps[0].matrices)}"
+                f"transitions, step {t}: {len(step.matrices)} actions, not {len(steps[0].matrices)}"
             )
     return steps, True

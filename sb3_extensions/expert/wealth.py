@@ -58,7 +58,7 @@ class WealthModel:
 
     @classmethod
     def from_plan(cls, problem: Problem, scenarios: Scenarios | None = None) -> Self:
-        """On the plan's frontier market, or else on the efficient frontier of its market or of `scenarios`."""
+        """On the plan's frontier market, or on the efficient frontier of its market or of `scenarios`."""
         if problem.frontier:
             if scenarios is not None:
                 scenarios_for(problem, scenarios)  # refuses those of another market
@@ -101,7 +101,7 @@ class WealthModel:
         return self.problem.schedule.menus[year].fund(wealth, self.funding.choose(year, wealth))
 
     def nearest(self, weights: Array) -> Array:
-        """The frontier index `(n,)` for weights `(n, n_assets)`: the portfolio that tracks them most closely."""
+        """The frontier index `(n,)` for weights `(n, n_assets)`: the portfolio that tracks them best."""
         if self.covariance is None:
             return AllowedPortfolios(self.problem, self.assets)(weights).argmax(1)
         exposures = self.portfolios @ (self.covariance + 1e-9 * np.eye(len(self.assets)))
@@ -193,7 +193,7 @@ class WealthModel:
         return max(groups, key=lambda group: (goals[group[0]].year, schedule.amounts[group].max()))
 
     def _backward(self, beta: float, measure: Measure) -> Iterator[tuple[int, Array, Curve]]:
-        """Each year, its log policy, and the later measures by wealth left. The first measure drives the choice."""
+        """Each year, its log policy, and the later measures by wealth left. The first drives the choice."""
         beta, schedule, grid = check_beta(beta), self.problem.schedule, self.grid
         expectations = Expectations(self.growth, grid)
         arrival = grid.tabulate(measure.final, schedule.menus[-1].costs, schedule.flows[-1])

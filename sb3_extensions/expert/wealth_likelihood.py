@@ -22,7 +22,7 @@ _BLOCK_INVESTORS = 8192
 _DEPTH = (
     -40.0
 )  # of a log term below the largest, so that products of two stay normal single-precision numbers
-_LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
+_LOG_ROOT_2PI = float(np.log(2 * np.pi) / 2)
 
 
 def log_likelihoods(
@@ -30,7 +30,7 @@ def log_likelihoods(
 ) -> Array:
     """`(n_betas, n_noises, n_investors)`: the log density of the log reports, and chance of the portfolios.
 
-    Unless the start is known, a record's first wealth has a flat prior in log wealth. Each beta must be finite.
+    Unless the start is known, a record's first wealth has a flat prior in log wealth.
     """
     if not np.isfinite(betas).all():
         raise ValueError(f"each beta must be finite, not {betas}")
@@ -54,7 +54,7 @@ def log_likelihoods(
 
 
 def _log_odds(log_policy: Array) -> Array:
-    """`log(q / (1 - q))`. Unlike `log q` it has no kink where the best portfolio changes, so it interpolates."""
+    """`log(q / (1 - q))`. It interpolates well: `log q` has a kink where the best portfolio changes."""
     likely = log_policy > np.float32(np.log(0.75))
     others = np.where(likely, np.float32(-1e30), log_policy)
     top = others.max(1, keepdims=True)
@@ -154,12 +154,15 @@ class _Recursion:
 
     def _step(self, year: int, wealth: Array, spacing: Array, later: _Later) -> Array:
         """The log likelihood `(n_betas, k, n)` of the year's portfolio and of all later data."""
-        chosen, linked = self.tracks.portfolios[year], self.tracks.recorded[year : year + 2].all(0)
+        chosen = self.tracks.portfolios[year]
+        linked = self.tracks.recorded[year] & self.tracks.recorded[year + 1]
         left = (
             self.model.fund(year, wealth)[1] if len(self.model.problem.schedule.menus[year].due) else wealth
         )
-        left = np.maximum(left, 1e-6 * wealth)
-        logs = self._moved(year, chosen, left, spacing, later, linked)
+        left, flow = np.maximum(left, 1e-6 * wealth), self.model.problem.schedule.flows[year + 1]
+        # The least deviation of growth that the states can see. It binds only where they are too few.
+        blur = 0.6 * np.maximum(spacing * wealth / left, later.spacing * (1 + max(flow, 0) / left))
+        logs = self._moved(year, chosen, left, blur, later, linked)
         logs = logs + self._policy(year, chosen.clip(min=0), left) * (chosen >= 0)
         # A missing portfolio is summed over, with a copy of the record for each.
         n_portfolios, missing = self.tables.shape[2], np.flatnonzero(linked & (chosen < 0))
@@ -167,22 +170,21 @@ class _Recursion:
         for rows in (missing[first : first + size] for first in range(0, len(missing), size)):
             copies, chosen = np.tile(rows, n_portfolios), np.arange(n_portfolios).repeat(len(rows))
             part, source = _Later(*(array.take(copies, -1) for array in later)), left.take(copies, -1)
-            terms = self._moved(year, chosen, source, spacing[copies], part, linked[copies])
+            terms = self._moved(year, chosen, source, blur.take(copies, -1), part, linked[copies])
             terms = (terms + self._policy(year, chosen, source)).reshape(*logs.shape[:2], n_portfolios, -1)
             top = terms.max(2)
             logs[..., rows] = top + np.log(np.exp(np.maximum(terms - top[:, :, None], _DEPTH)).sum(2))
         return logs
 
     def _moved(
-        self, year: int, chosen: Array, left: Array, spacing: Array, later: _Later, linked: Array
+        self, year: int, chosen: Array, left: Array, blur: Array, later: _Later, linked: Array
     ) -> Array:
-        """Next year's likelihood, pulled back through the chosen portfolio's growth where the record goes on."""
-        growth = self.model.growth
-        # Binds only where `_MOST_NODES` states are too few to see so narrow a density.
-        sigma = np.maximum(growth.sigma[year, chosen], 0.6 * np.maximum(spacing, later.spacing))
-        scale, origin = linked * np.sqrt(0.5) / sigma, later.grown[len(later.grown) // 2]
-        sources = ((np.log(left) + growth.drift[year, chosen] - origin) * scale).astype(np.float32)
-        kernel = ((later.grown - origin) * scale).astype(np.float32) - sources[:, None]
+        """Next year's likelihood, pulled back through the portfolio's growth where the record goes on."""
+        growth, origin = self.model.growth, later.grown[len(later.grown) // 2]
+        sigma = np.maximum(growth.sigma[year, chosen], blur).astype(np.float32)
+        sources = (np.log(left) + growth.drift[year, chosen] - origin).astype(np.float32)
+        kernel = (later.grown - origin).astype(np.float32) - sources[:, None]
+        kernel *= (linked * np.float32(np.sqrt(0.5)) / sigma)[:, None]
         kernel *= kernel
         least = kernel.min(1)
         np.subtract(least[:, None], kernel, out=kernel)
