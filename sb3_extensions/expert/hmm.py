@@ -14,6 +14,7 @@ from sb3_extensions.expert.softmax import check_beta, draw_from, soft_choice
 from sb3_extensions.expert.transitions import Transitions, as_distributions, by_step, log_product
 
 MISSING = -1
+_RESCALE_EVERY = 4  # steps; an underflow between them is caught like any other
 
 
 class Policy(NamedTuple):
@@ -150,7 +151,7 @@ class ControlledHMM:
             yield step, transitions, log_policy, values
 
     def _scaled(self, actions: Array, observations: Array, beta: float) -> Array:
-        """Equations 8 to 11, with each message rescaled by its sum and the logs of the factors added up."""
+        """Equations 8 to 11, with messages rescaled by their sums and the logs of the factors added up."""
         messages = self._evidence.take(observations[:, -1], axis=0)
         total, ones = np.zeros(len(actions)), np.ones(self.n_states)
         for step, transitions, log_policy, _ in self._backward(beta, actions.shape[1]):
@@ -161,9 +162,10 @@ class ControlledHMM:
                 for action, rows in self._takers(actions[:, step]):
                     messages[rows] += transitions.pull(action, later[rows]) * policy[action]
             messages *= self._evidence.take(observations[:, step], axis=0)
-            factors = messages @ ones
-            total += np.log(factors)
-            messages *= 1 / np.maximum(factors, 1e-300)[:, None]
+            if step % _RESCALE_EVERY == 0:
+                factors = messages @ ones
+                total += np.log(factors)
+                messages *= 1 / np.where(factors > 0, factors, 1)[:, None]
         return total + np.log(messages @ self.initial)
 
     def _log_messages(
