@@ -28,13 +28,14 @@ __getattr__ = lazy_names(
     solve="optimum",
 )
 
-for _name, _defaults in {
+_IDS: dict[str, dict[str, object]] = {
     "GBWM-v0": {},
     "GBWM-Forecast-v0": {"forecaster": "var3"},
     "GBWM-Limited-v0": {"default_plan": "thesis-limits"},
     "GBWM-Shaped-v0": {"reward": "shaped"},
     "GBWM-Frontier-v0": {"default_plan": "frontier", "discrete": True},
-}.items():
+}
+for _name, _defaults in _IDS.items():
     gymnasium.register(
         _name,
         entry_point="gbwm_gym.wrappers.assembly:make_env",

@@ -33,7 +33,7 @@ def as_strategy(model: BaseAlgorithm, env: Any = None) -> PolicyStrategy:
     actor: Callable[[Array], Array] | None = None
     if layers is not None and not (normaliser and normaliser.norm_obs):
         if isinstance(layers[-1], nn.Softmax):
-            interface, layers = replace(interface, actions="logits"), layers[:-1]
+            interface, layers = replace(interface, actions="logits"), nn.Sequential(*list(layers)[:-1])
         actor = network_of(layers)
 
     def predict(observations: Array) -> Array:
@@ -62,7 +62,7 @@ def agent_interface(env: Any) -> Interface:
 
 
 def actor_layers(policy: nn.Module) -> nn.Sequential | None:
-    """The layers from observations to the mean action or the actions' scores, if the policy is that simple."""
+    """The layers from observations to the mean action or the actions' scores, if the policy has such."""
     if isinstance(policy, DQNPolicy):
         parts = [policy.q_net.features_extractor, policy.q_net.q_net]
     elif (

@@ -18,7 +18,7 @@ _STEPS, _STEPS_ON_A_VALUATION, _DECISIONS = 30, 6, 80_000
 def fit_baselines(
     problem: Problem, scenarios: Scenarios, seed: int = 0, effort: float = 1.0
 ) -> dict[str, Strategy]:
-    """Equal weights, the best constant mix, the best linear glide path and the programme on the efficient frontier.
+    """Equal weights, the best constant mix and linear glide path, and the programme on the frontier.
 
     All keep the plan's limits, and fund a goal when that is worth more, under their own weights, than saving.
     """

@@ -9,7 +9,7 @@ from gbwm_gym.network import Network
 from gbwm_gym.strategies import PolicyStrategy
 from sb3_extensions.agents import network_of
 from sb3_extensions.pathwise.coverage import draw_wealth
-from sb3_extensions.pathwise.pool import PathPool
+from sb3_extensions.pathwise.pool import PathPool, Source
 from sb3_extensions.pathwise.rollout import roll_out
 
 _DECISIONS = 1_200_000
@@ -18,11 +18,11 @@ _STEPS, _BATCH, _WIDTH = 900, 2048, 64
 
 
 def fit_critic(
-    strategy: PolicyStrategy, pool: PathPool, wealth_range: Array, with_extra: bool, effort: float
+    strategy: PolicyStrategy, pool: PathPool, wealth_range: Array, source: Source, effort: float
 ) -> Network | None:
     """PPO's own critic judges a noisy policy's utility. This one gives the chance that advice states."""
     n_chunks = max(round(_DECISIONS * effort / strategy.problem.years / _CHUNK_PATHS), 1)
-    chunks = [_outcomes(strategy, pool, wealth_range, with_extra) for _ in range(n_chunks)]
+    chunks = [_outcomes(strategy, pool, wealth_range, source) for _ in range(n_chunks)]
     observations, successes = (
         torch.from_numpy(np.concatenate(part, dtype=np.float32)) for part in zip(*chunks, strict=True)
     )
@@ -47,13 +47,13 @@ def fit_critic(
 
 
 def _outcomes(
-    strategy: PolicyStrategy, pool: PathPool, wealth_range: Array, with_extra: bool
+    strategy: PolicyStrategy, pool: PathPool, wealth_range: Array, source: Source
 ) -> tuple[Array, Array]:
-    """Observations, and whether all later goals were funded, on paths that each start in some year at any wealth."""
+    """Observations, and whether all later goals were funded, on paths from any year and wealth."""
     years, n = np.arange(strategy.problem.years)[:, None], _CHUNK_PATHS
     starts = (pool.rng.uniform(-0.2, 1, n) * len(years)).astype(int).clip(min=0)
     restarts = np.where(years == starts, draw_wealth(wealth_range[:-1], n, pool.rng), np.nan)
-    rollout = roll_out(strategy, pool.sample(n, with_extra), restarts)
+    rollout = roll_out(strategy, pool.sample(n, source), restarts)
     successes = np.logical_and.accumulate(rollout.complete[::-1])[::-1]
     # Later years have more paths under way; thin them so that every year counts alike.
     kept = (years >= starts) & (

@@ -11,9 +11,9 @@ from gbwm_gym.analysis.evaluation import Evaluation
 from gbwm_gym.arrays import Array
 from gbwm_gym.problem import Problem
 
-_MARGIN = 1.2  # of the interval's half-width: a test set errs as much as the validation set
-_GAIN = 4.0
-_WEIGHTS = (1e-3, 100.0)
+_MARGIN = 1.7  # of the interval's half-width, since the smaller test set errs too
+_GAIN = 6.0
+_WEIGHTS = (1e-3, 50.0)
 
 
 def floor_gap(evaluation: Evaluation) -> float:
@@ -28,17 +28,17 @@ def floor_gap(evaluation: Evaluation) -> float:
 class FloorPenalty:
     """Gives the penalty on each final wealth, as a share of the plan's total utility."""
 
-    def __init__(self, problem: Problem, weight: float = 1.0) -> None:
+    def __init__(self, problem: Problem, weight: float = 8.0) -> None:
         self.floor = problem.downside.floor or 0.0
-        self.weight, self.edge = (weight, self.floor) if self.floor else (0.0, 1.0)
+        self.weight, self.edge = (weight, 1.3 * self.floor) if self.floor else (0.0, 1.0)
 
     def __call__(self, final_wealth: Array) -> Array:
         return self.weight * (1 - final_wealth / self.edge).clip(0, 1)
 
     def adjust(self, evaluation: Evaluation) -> None:
         """One step of dual ascent."""
-        step = np.clip(_GAIN * floor_gap(evaluation), -0.5, 0.5)
-        self.weight = float(np.clip(self.weight * np.exp(step), *_WEIGHTS))
+        gap = floor_gap(evaluation)
+        self.weight = float(np.clip(self.weight * np.exp(np.clip(_GAIN * gap, -0.7, 0.7)), *_WEIGHTS))
         quantile = np.quantile(evaluation.paths.wealth[:, -1], evaluation.problem.downside.tail)
-        # Below the floor, the quantile may be ruin, under which nothing could be penalised.
-        self.edge = max(float(quantile), self.floor / 2)
+        # A policy piles outcomes just above the edge, so the edge starts high and aims a little high.
+        self.edge = float(np.clip(quantile * 1.02, self.edge * 0.9, self.edge * 1.2))

@@ -1,7 +1,7 @@
 """The settings of each training method."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gbwm_gym.forecasts import Forecaster
@@ -16,6 +16,7 @@ class Settings:
         effort: scales the length of training, and of fitting the baselines and the critic.
         forecaster: a built-in one's name, your own, or None for no forecasts.
         state: our standardised features, or the thesis's state with the agent funding goals itself.
+        actions: logits, or weights for a policy with its own softmax, which funds goals whenever it can.
         n_rollouts: each is one episode on each of `n_envs` paths.
         gradient_steps: steps through the books before each rollout; 0 leaves PPO alone.
         extra_paths: whether those steps also use paths from a model fitted to the scenarios.
@@ -30,23 +31,27 @@ class Settings:
     effort: float = 1.0
     forecaster: str | Forecaster | None = "var3"
     state: Literal["standardised", "thesis"] = "standardised"
+    actions: Literal["logits", "weights"] = "logits"
     reward: Literal["goal", "shaped"] = "goal"
     alpha_1: float = 0.1
     alpha_2: float = 0.5
     n_envs: int = 128
     n_rollouts: int = 25
-    gradient_steps: int = 160
+    gradient_steps: int = 120
     extra_paths: bool = True
     keep_best: bool = True
     train_within_limits: bool = True
     ppo: dict[str, Any] = field(default_factory=dict)
     baselines: bool = True
     critic: bool = True
-    device: str = "cpu"
 
     def __post_init__(self) -> None:
         if self.method not in _PRESETS:
             raise ValueError(unknown("method", self.method, _PRESETS))
+        if self.method != "default" and self.gradient_steps:
+            raise ValueError(
+                f"the method {self.method!r} is PPO alone; make its settings with preset({self.method!r})"
+            )
         if not 0 < self.effort <= 1000:
             raise ValueError(f"effort must be above 0 and at most 1000, not {self.effort}")
 
@@ -70,16 +75,17 @@ def ppo_arguments(settings: Settings) -> dict[str, Any]:
 
 def preset(method: str = "default", **changes: Any) -> Settings:
     """A method's settings, with any changes."""
-    return replace(Settings(method=method), **_PRESETS[method][0] | changes)
+    own = _PRESETS[method][0] if method in _PRESETS else {}
+    return Settings(method=method, **own | changes)
 
 
-def _fast_ppo(rate: float, gae_lambda: float, log_deviation: float) -> dict[str, Any]:
+def _fast_ppo(rate: float, gae_lambda: float, log_deviation: float, batch_size: int) -> dict[str, Any]:
     from torch import nn
 
     return {
         "policy": "MlpPolicy",
         "learning_rate": Annealed(rate),
-        "batch_size": 2048,
+        "batch_size": batch_size,
         "n_epochs": 2,
         "gamma": 1.0,
         "gae_lambda": gae_lambda,
@@ -91,8 +97,33 @@ def _fast_ppo(rate: float, gae_lambda: float, log_deviation: float) -> dict[str,
     }
 
 
+def _thesis_ppo() -> dict[str, Any]:
+    from sb3_extensions.policy import ThesisPolicy
+
+    return {
+        "policy": ThesisPolicy,
+        "learning_rate": 1e-4,
+        "batch_size": 32,
+        "n_epochs": 1,
+        "gamma": 0.99,
+        "gae_lambda": 0.9,
+        "clip_range": 0.1,
+        "policy_kwargs": {"optimizer_kwargs": {"eps": 1e-5, "fused": True}},
+    }
+
+
+_THESIS = {
+    "state": "thesis",
+    "actions": "weights",
+    "reward": "shaped",
+    "n_envs": 50,
+    "n_rollouts": 420,  # twice through 10,500 scenarios
+    "gradient_steps": 0,
+    "train_within_limits": False,
+}
 _PRESETS: dict[str, tuple[dict[str, Any], Callable[[], dict[str, Any]]]] = {
-    "default": ({}, lambda: _fast_ppo(1e-4, 0.9, -1.0)),
-    "ppo": ({"gradient_steps": 0, "n_envs": 512, "n_rollouts": 150}, lambda: _fast_ppo(3e-3, 0.7, 0.0)),
+    "default": ({}, lambda: _fast_ppo(1e-4, 0.9, -1.0, 2560)),
+    "ppo": ({"gradient_steps": 0, "n_envs": 512, "n_rollouts": 150}, lambda: _fast_ppo(3e-3, 0.4, 1.0, 1024)),
+    "thesis": (_THESIS, _thesis_ppo),
 }
 METHODS = tuple(_PRESETS)

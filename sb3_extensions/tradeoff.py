@@ -18,7 +18,7 @@ def shortfall_tradeoff(
     seed: int = 0,
     effort: float = 0.3,
 ) -> Iterator[tuple[float, Evaluation]]:
-    """For each multiple of the plan's total utility: that `shortfall_penalty`, and the result on test scenarios.
+    """For each multiple of the plan's total utility: that `shortfall_penalty`, and the test result.
 
     The penalty takes the place of the plan's own `downside`.
     """

@@ -30,9 +30,9 @@ def trainer_interface(
     seed: int,
     blind: bool,
 ) -> Interface:
-    """Logits as actions, and the state that the settings name. A `blind` agent sees no returns."""
+    """The actions and the state that the settings name. A `blind` agent sees no returns."""
     interface = Interface.thesis_state(
-        problem, scenarios, actions="logits", limited=settings.train_within_limits
+        problem, scenarios, actions=settings.actions, limited=settings.train_within_limits
     )
     if blind:
         interface = replace(interface, mean_returns=None)
@@ -40,6 +40,8 @@ def trainer_interface(
         interface = replace(
             interface, forecaster=fit_forecaster(settings.forecaster, scenarios, history, seed)
         )
+    if settings.actions == "weights":
+        interface = replace(interface, funding=FundingRule.whenever_affordable(problem.schedule))
     if settings.state == "thesis":
         return interface
     sample = scenarios[:2048]
@@ -51,7 +53,9 @@ def trainer_interface(
         interface,
         features=training_features(problem, growth, volatility),
         signal_scaling=np.array([signals.mean(axis=(1, 2)), signals.std(axis=(1, 2)) + 1e-4], np.float32),
-        funding=FundingRule.whenever_affordable(problem.schedule) if settings.gradient_steps else None,
+        funding=FundingRule.whenever_affordable(problem.schedule)
+        if settings.gradient_steps
+        else interface.funding,
     )
 
 

@@ -62,7 +62,7 @@ def train(
     method: str | None = None,
     *,
     settings: Settings | None = None,
-    device: str | None = None,
+    device: str = "cpu",
     history: History | None = None,
     callbacks: Sequence[BaseCallback] = (),
     progress: bool = False,
@@ -72,14 +72,14 @@ def train(
     Args:
         scenarios: drawn from the plan's market unless given.
         method: a method's name; or give `settings`, such as `preset("ppo", effort=2)`.
-        device: torch's device; the CPU unless given.
+        device: torch's device, for PPO and the gradient steps.
         history: what a forecaster that is fitted on history reads.
         callbacks: more SB3 callbacks.
     """
     if settings is not None and method not in (None, settings.method):
         raise ValueError(f"the settings are for the method {settings.method!r}; use preset({method!r}, ...)")
     problem, settings = problem or Problem(), settings or preset(method or "default")
-    torch_device = _checked_device(device or settings.device)
+    torch_device = _checked_device(device)
     fitted = scenarios_for(problem, scenarios, seed=seed)
     split = fitted.split(seed)
     # Reused years could be learnt by heart, through the returns or the holdings, so hide their order.
@@ -95,23 +95,10 @@ def train(
     model = _model(interface, training, settings, floor, seed, torch_device)
 
     n_rollouts, n_steps = _lengths(settings)
-    import os
-
-    gradient = GradientCallback(
-        n_steps,
-        extra_paths=settings.extra_paths,
-        floor=floor,
-        batch_size=int(os.environ.get("NP", 2048)),
-        learning_rate=float(os.environ.get("LR", 5e-3)),
-    )
+    gradient = GradientCallback(n_steps, extra_paths=settings.extra_paths, floor=floor)
     bar = ProgressCallback(validation)
-    ours = [
-        *[gradient] * (n_steps > 0),
-        validation,
-        curve,
-        FloorCallback(validation, floor),
-        *[bar] * progress,
-    ]
+    ours: list[BaseCallback] = [validation, curve, FloorCallback(validation, floor)]
+    ours += [gradient] * (n_steps > 0) + [bar] * progress
     interrupted = False
     try:
         model.learn(n_rollouts * model.n_steps * model.n_envs, [*ours, *callbacks])
@@ -125,12 +112,15 @@ def train(
 
     assert validation.best is not None
     strategy, wealth = validation.best.strategy, validation.best.evaluation.paths.wealth
-    strategy = replace(strategy, wealth_range=wealth_range(problem, wealth))
+    covered = wealth_range(problem, wealth)
     model.get_env().set_attr("interface", replace(interface, funding=strategy.interface.funding))  # type: ignore[union-attr]
     effort = min(settings.effort, 0.25) if interrupted else settings.effort
     if settings.critic:
         pool = getattr(gradient, "pool", None) or PathPool(strategy, training, np.random.default_rng(seed))
-        strategy = replace(strategy, critic=fit_critic(strategy, pool, strategy.wealth_range, True, effort))
+        trusted = validation.best is validation.latest  # the last ending is the one on extra paths
+        strategy = replace(
+            strategy, critic=fit_critic(strategy, pool, covered, "mix" if trusted else "given", effort)
+        )
     record = Record(
         method=settings.method,
         seed=seed,
@@ -147,7 +137,7 @@ def train(
             *[_RESAMPLED_NOTE] * resampled,
         ),
     )
-    return Training(replace(strategy, record=record), model, split, interrupted)
+    return Training(replace(strategy, wealth_range=covered, record=record), model, split, interrupted)
 
 
 _RESAMPLED_NOTE = (

@@ -56,18 +56,17 @@ class Comparison:
             )
         elif rates[0] == 1:
             notes.append("The plan does not fail in any of these scenarios.")
-        if problem.downside.floor is not None:
-            worst = (
-                f"the worst {problem.downside.tail:.0%} of outcomes average {evaluation.floor_wealth:,.0f}"
-            )
-            floor = f"The floor of {problem.downside.floor:,.0f}"
-            notes.append(
-                f"{floor} is met: {worst}."
-                if self.floor_met
-                else f"{floor} cannot be met by this strategy: {worst}. "
-                f"A floor of {max(evaluation.floor_wealth.low, 0):,.0f} can be."
-            )
-        return notes
+        return notes if problem.downside.floor is None else [*notes, self._floor_note(problem.downside.floor)]
+
+    def _floor_note(self, floor: float) -> str:
+        worst = self.evaluation.floor_wealth
+        found = f"the worst {self.evaluation.problem.downside.tail:.0%} of outcomes average {worst:,.0f}"
+        if self.floor_met:
+            return f"The floor of {floor:,.0f} is met: {found}."
+        verdict = "cannot be met" if worst.high < floor else "is missed, though within the error of this test"
+        return (
+            f"The floor of {floor:,.0f} {verdict}: {found}. A floor of {max(worst.low, 0):,.0f} can be met."
+        )
 
     def to_dict(self) -> dict[str, Any]:
         gains = {measure: self.gains(measure) for measure in ("success_rate", "utility")}
@@ -92,7 +91,7 @@ def compare(
     scenarios: Scenarios | None = None,
     baselines: dict[str, Strategy] | None = None,
 ) -> Comparison:
-    """As `evaluate`, beside `baselines`: those saved with the strategy unless given, or else equal weights."""
+    """As `evaluate`, beside `baselines`: those saved with the strategy unless given, or equal weights."""
     problem = strategy.problem if problem is None else problem
     scenarios = unseen_scenarios(strategy, problem, scenarios)
     saved = getattr(getattr(strategy, "record", None), "baselines", None)

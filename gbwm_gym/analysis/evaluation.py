@@ -45,7 +45,7 @@ class Evaluation:
     def goal_outcomes(self) -> dict[str, Array]:
         """By each goal's label, whether each path funded it in any of its alternatives."""
         groups = self.problem.schedule.groups
-        return {label: self.paths.funded[:, group].any(1) for label, group in groups.items()}
+        return {label: self.paths.funded[:, group].max(1) for label, group in groups.items()}
 
     @cached_property
     def outcomes(self) -> dict[str, Array]:

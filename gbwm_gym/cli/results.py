@@ -18,7 +18,8 @@ def print_comparison(comparison: Comparison) -> None:
     evaluation = comparison.evaluation
     problem, measures = evaluation.problem, evaluation.measures
     print(
-        f"Tested on {evaluation.n_scenarios:,} unseen scenarios. Amounts are in today's money; brackets are 95% intervals."
+        f"Tested on {evaluation.n_scenarios:,} unseen scenarios. "
+        "Amounts are in today's money; brackets are 95% intervals."
     )
 
     by_utility = len(problem.goals) > 1
@@ -46,11 +47,13 @@ def print_comparison(comparison: Comparison) -> None:
     print_table(["This strategy", ""], rows)
 
     print(
-        f"Success with each year shuffled across scenarios, so that nothing can be forecast: {comparison.shuffled.measures['success_rate']:.1%}"
+        "Success with each year shuffled across scenarios, so that nothing can be forecast: "
+        f"{comparison.shuffled.measures['success_rate']:.1%}"
     )
     if comparison.share_of_optimum is not None:
         print(
-            f"Share of the optimum: {comparison.share_of_optimum:.2%} ({comparison.exact_value:.6g} of {comparison.optimum:.6g}, both exact)"
+            f"Share of the optimum: {comparison.share_of_optimum:.2%} "
+            f"({comparison.exact_value:.6g} of {comparison.optimum:.6g}, both exact)"
         )
     for note in comparison.notes:
         print(note)

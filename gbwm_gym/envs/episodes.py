@@ -7,7 +7,7 @@ import numpy as np
 from gbwm_gym.arrays import Array
 from gbwm_gym.envs.interface import Interface
 from gbwm_gym.markets import Scenarios
-from gbwm_gym.problem.books import invest, receive
+from gbwm_gym.problem.books import invest, receive, unless_ruined
 from gbwm_gym.problem.section import unknown
 
 _OPTIONS = ("scenario", "wealth")
@@ -88,7 +88,7 @@ class Episodes:
         signals = self._signals.take(self._signal_row + self.year, axis=0)
         observation = self.interface.observe(self.year, self.wealth, self.holdings, signals)
         return np.ascontiguousarray(observation), {
-            "wealth": abs(self.wealth * (self.wealth > 0)),
+            "wealth": unless_ruined(self.wealth),
             "weights": weights,
             "return": portfolio_return,
             "utility": utility,

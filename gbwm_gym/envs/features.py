@@ -6,6 +6,7 @@ import numpy as np
 
 from gbwm_gym.arrays import Array
 from gbwm_gym.problem import Problem
+from gbwm_gym.problem.books import unless_ruined
 from gbwm_gym.stored import Stored
 
 BOUND = 10.0  # no observation is larger in size
@@ -26,7 +27,7 @@ class WealthFeatures(Stored, kind="wealth_features"):
 
     def __call__(self, year: int, wealth: Array) -> Array:
         """`(..., n_features)`; the ruined count as having nothing."""
-        features = np.multiply.outer(self.slopes[year], wealth * (wealth > 0)).T + self.offsets[year]
+        features = np.multiply.outer(self.slopes[year], unless_ruined(wealth)).T + self.offsets[year]
         if self.scales is None:
             return np.minimum(features, BOUND)
         return (np.log(features) * self.scales[year]).clip(-BOUND / 2, BOUND / 2)

@@ -45,7 +45,7 @@ class Interface(Stored, kind="interface"):
     @classmethod
     def thesis_state(cls, problem: Problem, scenarios: Scenarios, **changes: Any) -> Self:
         mean_returns = None if problem.frontier else scenarios.future.mean(axis=0).mean(axis=0)
-        state = {"features": thesis_features(problem), "mean_returns": mean_returns}
+        state: dict[str, Any] = {"features": thesis_features(problem), "mean_returns": mean_returns}
         return cls(problem=problem, assets=scenarios.assets, **state | changes)
 
     @cached_property
@@ -132,7 +132,7 @@ class Interface(Stored, kind="interface"):
         return self.allowed(softmax(wanted) if self.actions == "logits" else wanted)
 
     def choice(self, year: int, wealth: Array, action: Array) -> Array:
-        """The sets of goals `(...)` that actions ask for; one past what is affordable means the best that is."""
+        """The sets of goals `(...)` that actions ask for; `Menu.fund` cuts them to what is affordable."""
         if self.funding is not None:
             return self.funding.choose(year, wealth)
         if self.actions == "discrete":

@@ -43,7 +43,7 @@ class Scenarios:
     returns: Array = field(repr=False)
     series: tuple[str, ...]
     n_past: int = 0
-    ids: Array = field(default=None, repr=False)  # type: ignore[assignment]
+    ids: Array = field(default=None, repr=False)  # type: ignore[arg-type]
     checked: InitVar[bool] = False
 
     def __post_init__(self, checked: bool) -> None:
@@ -140,7 +140,7 @@ class Scenarios:
         """Each year shuffled across scenarios: the same moments, and nothing to predict."""
         rng = np.random.default_rng(seed)
         returns = np.empty(self.returns.shape)
-        for year in range(returns.shape[1]):
+        for year in range(self.returns.shape[1]):
             returns[:, year] = self.returns[rng.permutation(len(self)), year]
         return replace(self, returns=returns)
 
@@ -168,7 +168,7 @@ class Scenarios:
     def repeats_years(self) -> bool:
         """Whether the scenarios reuse a few hundred years at most, as resampled histories do."""
         years = self.future[:500, :, : len(self.assets)].reshape(-1, len(self.assets))
-        return len(np.unique(years, axis=0)) <= min(500, len(years) / 4)
+        return len(np.unique(years, axis=0)) <= min(500, len(years) * 0.75)
 
     def _check_values(self) -> None:
         lowest = self.returns.min()

@@ -24,10 +24,15 @@ def invest(
 ) -> Invested:
     """Trade from `holdings` to `weights`, then earn nominal simple `returns`, each `(..., n_assets)`."""
     turnover = abs(weights - holdings).sum(-1)
-    grown = weights * (1.0 + returns + _TRACE)
-    total = grown.sum(-1)
+    grown = weights * (1.0 + returns)
+    total = grown.sum(-1) + _TRACE
     gross_return = (1.0 - trading_cost * turnover) * total
     return Invested(gross_return / (1.0 + inflation), grown / total[..., None], gross_return, turnover)
+
+
+def unless_ruined(wealth: AnyArray) -> AnyArray:
+    """Wealth as it is reported: nothing for the ruined. On one number, this is far quicker than `clip`."""
+    return 0.5 * (wealth + abs(wealth))
 
 
 def receive(wealth: AnyArray, cash_flow: float) -> AnyArray:

@@ -71,7 +71,7 @@ class HistoryMarket(Section):
     file: str | None = None
     method: Literal["bootstrap", "var"] = "bootstrap"
     block_years: int | None = Field(default=None, ge=1)  # chosen from the history unless given
-    expected_returns: dict[str, Rate] = {}
+    expected_returns: dict[str, Rate] = Field(default_factory=dict)
 
 
 Market = Annotated[

@@ -68,7 +68,7 @@ class Problem(Document):
     goals: tuple[Goal, ...] = Field(default=(), max_length=MAX_GOALS)
     cash_flows: tuple[CashFlow, ...] = ()
     inflation: Rate | None = None
-    limits: dict[str, Limit] = {}
+    limits: dict[str, Limit] = Field(default_factory=dict)
     downside: Downside = Downside()
     market: Market = ThesisMarket()
 
@@ -83,7 +83,8 @@ class Problem(Document):
                 for key in ("years", "initial_wealth"):
                     if key not in content:
                         raise ValueError(f"{key} is missing")
-            return cls(**{"goals": ()} | content)
+            content.setdefault("goals", ())
+            return cls(**content)
         except ValueError as error:
             kind = type(error) if type(error).__module__.startswith("gbwm_gym") else ValueError
             raise kind(f"{path}: {error}") from None
@@ -126,7 +127,8 @@ class Problem(Document):
     def model_dump(self, **options: Any) -> dict[str, Any]:
         """The plan as its author stated it, without the implied goal."""
         implied = {position for position, goal in enumerate(self.goals) if goal.implied}
-        return super().model_dump(**{"exclude": {"goals": implied}} | options)
+        options.setdefault("exclude", {"goals": implied})
+        return super().model_dump(**options)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Problem) and self.model_dump() == other.model_dump()

@@ -35,7 +35,7 @@ def onto_simplex(points: Array, total: float = 1.0) -> Array:
 
 def finite_actions(actions: Array) -> Array:
     """Refuse NaN and infinity, and shrink rows so large that their projection would lose precision."""
-    if np.maximum.reduce(np.abs(actions), None, initial=0.0) <= LARGEST_ACTION:
+    if np.vdot(flat := actions.ravel("K"), flat) <= LARGEST_ACTION**2:
         return actions
     if not np.isfinite(actions).all():
         raise ValueError("the action holds NaN or infinity")
@@ -111,8 +111,8 @@ class Projection:
         low, high = np.zeros_like(points), np.ones_like(points)
         for columns, least, most, has_inner in self.nested:
             if has_inner:
-                group = [np.asfortranarray(array[:, columns]) for array in (points, low, high)]
-                low[:, columns], high[:, columns] = (_fill(*group, total=bound) for bound in (least, most))  # type: ignore[misc]
+                group = points[:, columns], low[:, columns], high[:, columns]
+                low[:, columns], high[:, columns] = _fill(*group, least), _fill(*group, most)
             elif len(columns) == 1:
                 low[:, columns[0]], high[:, columns[0]] = least, most
             else:

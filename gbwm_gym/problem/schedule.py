@@ -31,7 +31,7 @@ class Menu:
         return self.costs[1:].searchsorted(wealth, side="right")
 
     def fund(self, wealth: Array, choice: Array) -> tuple[Array, Array, Array]:
-        """The set that is funded (the chosen one, or the best affordable), the wealth left and the utility."""
+        """The set funded (the chosen one, or the best affordable), the wealth left and the utility."""
         choice = np.minimum(choice, self.best_affordable(wealth))
         return choice, wealth - self.costs[choice], self.utilities[choice] * (wealth >= 0)
 

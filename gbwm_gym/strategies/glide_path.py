@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from gbwm_gym.arrays import Array
-from gbwm_gym.problem import Problem
 from gbwm_gym.funding import FundingRule
+from gbwm_gym.problem import Problem
 from gbwm_gym.strategies.base import Strategy
 
 

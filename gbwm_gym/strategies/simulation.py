@@ -28,6 +28,10 @@ class Paths:
     turnover: Array  # (n,) bought plus sold in an average year, as a share of wealth
     weights: Array  # (n, years, n_assets) if asked for, else empty
 
+    @classmethod
+    def joined(cls, parts: "list[Paths]") -> "Paths":
+        return cls(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(cls)))
+
 
 def simulate(
     strategy: Any,
@@ -56,7 +60,7 @@ def simulate(
         part = scenarios[rows]
         rule = _rule(strategy, problem, part)
         chunks.append(_run(rule, problem, part, start_year, wealth[rows], holdings[rows], keep_weights))
-    return Paths(*(np.concatenate([getattr(chunk, f.name) for chunk in chunks]) for f in fields(Paths)))
+    return Paths.joined(chunks)
 
 
 def _rule(strategy: Any, problem: Problem, scenarios: Scenarios) -> _Rule:

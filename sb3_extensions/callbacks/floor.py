@@ -20,4 +20,4 @@ class FloorCallback(RolloutCallback):
         latest = self.validation.latest
         if self.penalty.floor and latest is not None and latest is not self._used:
             self._used = latest
-            self.penalty.adjust(latest.evaluation)
+            self.penalty.adjust(latest.for_floor)

@@ -11,13 +11,11 @@ from torch import nn
 from sb3_extensions.agents import actor_layers, as_strategy
 from sb3_extensions.callbacks.rollouts import RolloutCallback
 from sb3_extensions.floor import FloorPenalty
-from sb3_extensions.pathwise.objective import PathObjective
 from sb3_extensions.pathwise.actors import weights_of
-from sb3_extensions.pathwise.pool import PathPool
+from sb3_extensions.pathwise.objective import PathObjective
+from sb3_extensions.pathwise.pool import PathPool, Source
 
-import os
-
-_SHRINKAGE = float(os.environ.get("X", 1e-3))  # keeps a softmax out of the corners, where its gradient dies
+_SHRINKAGE = 3e-4  # keeps a softmax out of the corners, where its gradient dies
 _STEPS_ON_A_SAMPLE = 40
 _WARM_UP = 0.01
 _ENDING = 0.18  # the share of the steps that each of the two endings takes
@@ -26,9 +24,9 @@ _ENDING = 0.18  # the share of the steps that each of the two endings takes
 class GradientCallback(RolloutCallback):
     """Before each rollout, moves an on-policy model's actor up the gradient of the plan's utility.
 
-    It uses the environment's scenarios. With `extra_paths`, most paths come from a model fitted to them, and
-    training ends twice from the same point: first without those paths, then with them. A
-    `ValidationCallback` then keeps the better ending, so use the two together.
+    It uses the environment's scenarios. With `extra_paths`, half of the paths come from a model fitted to
+    them, and training ends twice from the same point: on the scenarios alone, then on the model's paths
+    alone. A `ValidationCallback` keeps the better ending, so use the two together.
 
     Args:
         n_steps: steps before each rollout.
@@ -39,9 +37,9 @@ class GradientCallback(RolloutCallback):
 
     def __init__(
         self,
-        n_steps: int = 36,
-        batch_size: int = 512,
-        learning_rate: float = 1e-2,
+        n_steps: int = 40,
+        batch_size: int = 2048,
+        learning_rate: float = 5e-3,
         extra_paths: bool = False,
         floor: FloorPenalty | None = None,
     ) -> None:
@@ -65,13 +63,13 @@ class GradientCallback(RolloutCallback):
         )
         self.stride = self.model.n_steps * env.num_envs / self.locals["total_timesteps"]  # type: ignore[attr-defined]
         self._fork: Any = None
-        self._stage = "start"
+        self._source: Source = "given"
 
     def _on_rollout_start(self) -> None:
-        if self._stage == "start" and self.progress > 0:  # a first policy need not wait for the extra paths
-            self._stage = "main"
-            if self.extra_paths:
-                self.pool.add_extra_paths(effort=self.n_steps / self.stride / 3000)
+        # A first policy need not wait for the extra paths.
+        if self.extra_paths and self.pool.n_signals and self.pool.extra is None and self.progress > 0:
+            self.pool.add_extra_paths(effort=self.n_steps / self.stride / 3000)
+            self._source = "mix"
         start = self._position()
         stride = self.stride / (1 - _ENDING) if self.pool.extra is not None else self.stride
         strategy = self.objective.revalue(as_strategy(self.model), start)
@@ -80,9 +78,7 @@ class GradientCallback(RolloutCallback):
         positions = start + stride * (np.arange(self.n_steps) + 0.5) / self.n_steps
         for run in np.array_split(positions, -(-self.n_steps // _STEPS_ON_A_SAMPLE)):
             strategy = replace(strategy, actor=as_strategy(self.model).actor)
-            batches = self.objective.batches(
-                strategy, len(run), self.batch_size, self._stage != "without extra"
-            )
+            batches = self.objective.batches(strategy, len(run), self.batch_size, self._source)
             for position, batch in zip(run, batches, strict=True):
                 rate = self.learning_rate * min(position / _WARM_UP, max(1 - position, 0))
                 self.optimizer.param_groups[0]["lr"] = float(rate)
@@ -98,13 +94,11 @@ class GradientCallback(RolloutCallback):
             return self.progress
         ending = self.stride * round(_ENDING / self.stride)
         left = 1 - self.progress - self.stride / 2
-        if self._stage == "main" and left < 2 * ending:
-            self._stage, self._fork = (
-                "without extra",
-                deepcopy((self.actor.state_dict(), self.optimizer.state_dict())),
-            )
-        elif self._stage == "without extra" and left < ending:
-            self._stage = "with extra"
+        if self._source == "mix" and left < 2 * ending:
+            self._source = "given"
+            self._fork = deepcopy((self.actor.state_dict(), self.optimizer.state_dict()))
+        elif self._source == "given" and left < ending:
+            self._source = "extra"
             self.actor.load_state_dict(self._fork[0])
             self.optimizer.load_state_dict(self._fork[1])
-        return (self.progress - ending * (self._stage == "with extra")) / (1 - ending)
+        return (self.progress - ending * (self._source == "extra")) / (1 - ending)

@@ -20,7 +20,7 @@ class LearningCurveCallback(RolloutCallback):
 
     @property
     def curve(self) -> dict[str, Array]:
-        """The seconds since this callback was made, the steps, and the validation utility and success rate."""
+        """Seconds since this callback was made, steps, and the validation utility and success rate."""
         columns = np.reshape(self._points, (-1, 4)).T
         return dict(zip(("seconds", "steps", "utility", "success_rate"), columns, strict=True))
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from gbwm_gym.envs import Interface
-from gbwm_gym.problem import Projection
+from gbwm_gym.problem import FrontierMarket, Projection
 
 _PROBE = 0.02
 
@@ -32,7 +32,7 @@ class _Project(torch.autograd.Function):
 
 
 def weights_of(actions: torch.Tensor, interface: Interface) -> torch.Tensor:
-    """`Interface.weights` for an actor's outputs `(n, n_outputs)`, except that a frontier's portfolios may mix."""
+    """`Interface.weights` for outputs `(n, n_outputs)`, except that a frontier's portfolios may mix."""
     n_assets, projection = len(interface.assets), interface.allowed.projection
     outputs = actions.T.contiguous()  # torch is slow along a short last axis
     if interface.actions == "discrete":
@@ -40,4 +40,18 @@ def weights_of(actions: torch.Tensor, interface: Interface) -> torch.Tensor:
     if interface.actions == "weights":
         return _Project.apply(outputs[:n_assets].T, projection)
     shares = outputs[:n_assets].softmax(0).T
+    if interface.problem.frontier:
+        return _along_frontier(shares, interface.problem.frontier)
     return _Project.apply(shares, projection) if projection.nested else shares
+
+
+def _along_frontier(shares: torch.Tensor, frontier: FrontierMarket) -> torch.Tensor:
+    """The mix of two neighbouring portfolios that is as risky as `shares`, and so like the one held."""
+    order = np.lexsort(np.array([np.negative(frontier.mu), frontier.sigma]))
+    risks, first = np.unique(np.take(frontier.sigma, order), return_index=True)
+    portfolios = shares.new_tensor(np.eye(len(order))[order[first]].T)
+    risk = shares.new_tensor(frontier.sigma) @ shares.T
+    passed = ((risk - shares.new_tensor(risks[:-1, None])) / shares.new_tensor(np.diff(risks)[:, None])).clip(
+        0, 1
+    )
+    return (portfolios[:, :1] + portfolios.diff() @ passed).T

@@ -10,7 +10,7 @@ _WIDEST = 300.0  # a range wider than this ratio is taken to start at zero
 
 
 def wealth_range(problem: Problem, wealth: Array) -> Array:
-    """`(years + 1, 2)` bounds around simulated wealth `(n, years + 1)`: nearly all paths, and far from the median."""
+    """`(years + 1, 2)` bounds around simulated wealth `(n, years + 1)`, well away from its median."""
     low, median, high = np.quantile(wealth, [0.005, 0.5, 0.995], axis=0)
     schedule = problem.schedule
     due = np.maximum([menu.costs[-1] for menu in schedule.menus], np.abs(schedule.flows))

@@ -12,16 +12,12 @@ from gbwm_gym.problem.books import invest
 from gbwm_gym.strategies import GlidePath, PolicyStrategy
 from gbwm_gym.strategies.simulation import simulate
 from sb3_extensions.pathwise.coverage import draw_wealth, wealth_range
-from sb3_extensions.pathwise.pool import PathPool
+from sb3_extensions.pathwise.pool import PathPool, Source
 from sb3_extensions.pathwise.rollout import roll_out
 from sb3_extensions.pathwise.valuation import sample_for_valuation, value_policy
 
-import os
-
-CARRY = float(
-    os.environ.get("CARRY", 0.7)
-)  # the share of a year's marginal value that comes from the path ahead, not from the valuation
-_RESTARTS = float(os.environ.get("RESTARTS", 0.7))  # expected on each path, at a random year and wealth
+_CARRY = 0.7  # the share of a year's marginal value that comes from the path ahead, not the valuation
+_RESTARTS = 0.7  # expected on each path, at a random year and wealth
 _WIDTHS = (0.2, 0.02)
 _TINY = 1e-20
 Policy = TypeVar("Policy", PolicyStrategy, GlidePath)
@@ -61,7 +57,7 @@ class PathObjective:
         self.sample = sample_for_valuation(pool.scenarios, pool.n_signals > 0)
 
     def revalue(self, strategy: Policy, progress: float) -> Policy:
-        """Value the policy, less smoothly as `progress` nears 1, and give it back with its best funding rule."""
+        """Value the policy, less smoothly as `progress` nears 1, and give it its best funding rule."""
         self.wealth_range = wealth_range(
             self.problem, simulate(strategy, self.problem, self.pool.scenarios[:512]).wealth
         )
@@ -74,12 +70,12 @@ class PathObjective:
         return strategy.with_funding(self.valuation.funding)
 
     def batches(
-        self, strategy: Policy, n_batches: int, batch_size: int, extra: bool = False
+        self, strategy: Policy, n_batches: int, batch_size: int, source: Source = "given"
     ) -> Iterator[Decisions]:
         """Follow the strategy on new paths, and deal out their years."""
         years, rng = self.problem.years, self.pool.rng
-        n = n_batches * max(batch_size // years, 1)
-        paths = self.pool.sample(n, extra)
+        n = 2 * n_batches * max(batch_size // years // 2, 1)
+        paths = self.pool.sample(n, source)
         restarted = (
             rng.random((years, n))
             < self.wide * np.append(0.25, np.full(years - 1, _RESTARTS / years))[:, None]
@@ -95,7 +91,7 @@ class PathObjective:
         )
         expected = self.slopes[1, each_year, self.valuation.nodes(log_left).astype(int)] * (left > _TINY)
         continues = np.roll(~restarted, -1, axis=0) & (each_year < years - 1)
-        carries = CARRY * self.pool.ordered * (continues & ~self.valuation.jumps[1:, None])
+        carries = _CARRY * self.pool.ordered * (continues & ~self.valuation.jumps[1:, None])
         correction = np.zeros_like(slope)
         for year in reversed(range(years - 1)):
             ahead = (slope[year + 1] + correction[year + 1]) * (arrival[year] / left[year + 1]).clip(max=10)
@@ -117,7 +113,7 @@ class PathObjective:
             np.stack(numbers, 1, dtype=np.float32),
         ]
         packed = torch.from_numpy(np.concatenate(parts, axis=1)).to(self.device)
-        for batch in packed.transpose(0, 1).chunk(n_batches, dim=2):
+        for batch in packed.transpose(0, 1).unflatten(2, (2, n_batches, -1)).unbind(3):  # from both halves
             yield Decisions(*batch.flatten(1).split([part.shape[1] for part in parts]))
 
     def __call__(self, weights: torch.Tensor, batch: Decisions) -> torch.Tensor:

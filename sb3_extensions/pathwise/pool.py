@@ -1,6 +1,6 @@
 """Paths laid out for quick sampling."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from gbwm_gym.strategies import Strategy
 _MOST_VALUES = 96_000_000  # of the scenarios, and again of the extra paths
 _MOST_EXTRA = 48_000
 _CHUNK_PATHS = 16_000
+Source: TypeAlias = Literal["given", "extra", "mix"]
 
 
 class PathSample(NamedTuple):
@@ -25,7 +26,7 @@ class PathSample(NamedTuple):
 class PathPool:
     """Scenarios with a strategy's signals, and perhaps extra paths from a model fitted to them.
 
-    For a strategy that reads no signals, years are drawn apart from each other, which gives new paths for free.
+    For a strategy that reads no signals, years are drawn apart from each other, which gives new paths.
     """
 
     def __init__(
@@ -45,26 +46,25 @@ class PathPool:
         self.extra: Array | None = None
 
     def add_extra_paths(self, effort: float) -> None:
-        if self.n_signals:
-            n_paths = min(max(int(_MOST_EXTRA * min(effort, 1)), 4096), self.capacity)
-            n_chunks = -(-n_paths // _CHUNK_PATHS)
-            chunks = (paths_like(self.scenarios, n_paths // n_chunks, self.rng) for _ in range(n_chunks))
-            self.extra = np.concatenate([self._table(*chunk) for chunk in chunks], axis=2)
+        n_paths = min(max(int(_MOST_EXTRA * min(effort, 1)), 4096), self.capacity)
+        n_chunks = -(-n_paths // _CHUNK_PATHS)
+        chunks = (paths_like(self.scenarios, n_paths // n_chunks, self.rng) for _ in range(n_chunks))
+        self.extra = np.concatenate([self._table(*chunk) for chunk in chunks], axis=2)
 
-    def sample(self, n: int, extra: bool = False) -> PathSample:
-        table = self.extra if extra and self.extra is not None else self.given
-        years, _, n_paths = table.shape
-        if n > n_paths:
-            table, n_paths = np.tile(table, n // n_paths + 2), n_paths * (n // n_paths + 2)
-        # The paths are in random order, so a run of them is a fair sample, and is quick to copy.
-        firsts = np.broadcast_to(self.rng.integers(n_paths, size=1 if self.ordered else years), years)
-        paths = np.empty((*table.shape[:2], n), dtype=np.float32)
-        for year, first in enumerate(firsts):
-            run = table[year, :, first : first + n]
-            paths[year, :, : run.shape[1]], paths[year, :, run.shape[1] :] = (
-                run,
-                table[year, :, : n - run.shape[1]],
-            )
+    def sample(self, n: int, source: Source = "given") -> PathSample:
+        """`n` paths, an even number. Of a mix, the first half are given paths and the rest are extra."""
+        extra = self.given if self.extra is None else self.extra
+        tables = {"given": [self.given] * 2, "extra": [extra] * 2, "mix": [self.given, extra]}[source]
+        paths = np.empty((*self.given.shape[:2], n), dtype=np.float32)
+        for table, half in zip(tables, np.split(paths, 2, axis=2), strict=True):
+            years, _, n_paths = table.shape
+            # The paths are in random order, so a run of them is a fair sample, and is quick to copy.
+            firsts = np.broadcast_to(self.rng.integers(n_paths, size=1 if self.ordered else years), years)
+            for year, first in enumerate(firsts):
+                if first + n // 2 <= n_paths:
+                    half[year] = table[year, :, first : first + n // 2]
+                else:
+                    half[year] = table[year].take(np.arange(first, first + n // 2) % n_paths, axis=1)
         n_series = len(self.scenarios.series)
         return PathSample(*np.split(paths, [n_series, 2 * n_series - 1], axis=1))
 

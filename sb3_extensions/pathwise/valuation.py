@@ -7,6 +7,7 @@ where a goal makes that a jump, and it decides whether a goal is worth its cost.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ _TIE_BREAK = 0.002  # of total utility: where success is certain or hopeless, mo
 
 @dataclass(frozen=True, eq=False)
 class Valuation:
-    """`values[t]` is the share of total utility expected from wealth that arrives in year `t`, before its flow."""
+    """`values[t]` is the share of total utility expected from wealth in year `t`, before its cash flow."""
 
     log_grid: Array
     values: Array
@@ -72,7 +73,7 @@ def value_policy(
         moves = quantiles[below] + (position - below)[:, None] * (quantiles[below + 1] - quantiles[below])
         later = np.interp(log_left + moves.T, log_grid, values[year + 1]).mean(axis=0)
         left_values[year] = np.interp(log_grid, log_left, later)
-        later_value = partial(
+        later_value: Callable[[Array], Any] = partial(
             np.interp, xp=np.append(0, left), fp=np.append(from_nothing, later) * schedule.total_utility
         )
 
@@ -115,7 +116,7 @@ def _final_value(schedule: Schedule, rich: float, penalty: Callable[[Array], Arr
 def _log_growth_quantiles(
     strategy: Strategy, sample: Scenarios, wealth_range: Array
 ) -> list[tuple[Array, Array]]:
-    """For each year, some log wealths and the quantiles `(n_wealths, N_QUANTILES)` of log growth from them."""
+    """By year, some log wealths and the quantiles `(n_wealths, N_QUANTILES)` of log growth from them."""
     signals, n_assets = strategy.signals_along(sample), len(strategy.assets)
     # Without signals one decision serves every path, which leaves time for more wealths.
     n_nodes, n_rows = (16, len(sample)) if signals.shape[-1] else (96, 1)
