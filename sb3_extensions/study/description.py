@@ -18,7 +18,7 @@ from sb3_extensions.presets import METHODS, Settings, preset
 
 EQUAL = "equal"  # the method that trains nothing and holds equal weights
 MOST_SEEDS = 1000
-# The label and number format of each measure. Rates are shown as percentages and money in thousands.
+# The label and number format of each measure.
 MEASURES = {
     "success_rate": ("Success", ".1%"),
     "utility": ("Utility", ".3f"),

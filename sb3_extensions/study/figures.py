@@ -65,9 +65,10 @@ def _backtest(results: Results) -> Figure:
     figure, (axes,) = _panels(1)
     for name in (FREE, BASED, EQUAL_WEIGHTS):
         tracks = _known(results, on_history(name), "views", "backtest")
-        wealth = np.array([track["wealth"] for track in tracks]) / 1000
+        wealth = np.array([track["wealth"] for track in tracks])
         _band(axes, tracks[0]["first_year"] - 1 + np.arange(wealth.shape[1]), wealth, name)
-    axes.set(xlabel="End of year", ylabel="Thousands")
+    axes.set(xlabel="End of year", ylabel="Wealth")
+    axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.legend()
     return figure
 

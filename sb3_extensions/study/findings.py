@@ -101,7 +101,7 @@ def _claims(results: Results) -> Iterator[tuple[str, str, dict[str, Array], Band
     yield "So it does with the shaped reward", "+1.6 to +3.1", cases, _ABOVE, rate
     yield "So it does within limits", "+2.8 to +4.3", gains(FORECASTERS, FREE, "limits"), _ABOVE, rate
     cases = gains(FORECASTERS, FREE, "test", "conditional_value_at_risk")
-    yield "Every forecaster raises CVaR (lowers risk)", "+78 to +123", cases, _ABOVE, money
+    yield "Every forecaster raises CVaR (lowers risk)", "+78,000 to +123,000", cases, _ABOVE, money
     cases = gains(["AR(1)-H", "VAR(1)-H"], FREE)
     yield "Forecasters fitted on one history raise success", "+2.3 to +3.2", cases, _ABOVE, rate
     usual = np.mean([value(name) for name in FORECASTERS], axis=0)
@@ -113,11 +113,17 @@ def _claims(results: Results) -> Iterator[tuple[str, str, dict[str, Array], Band
     cases = changes([FREE], shaped, "success_rate")
     yield "The shaped reward raises model-free success", "+1.5", cases, _ABOVE, rate
     cases = changes(AGENTS, shaped, "mean_wealth")
-    yield "The shaped reward raises every agent's mean wealth", "+381 to +614", cases, _ABOVE, money
+    yield "The shaped reward raises every agent's mean wealth", "+381,000 to +614,000", cases, _ABOVE, money
     cases = each(AGENTS, lambda name: value(name, "limits") - value(name))
     yield "Limits lower every agent's success", "-6.7 to -4.7", cases, _BELOW, rate
     yield "Cloning lowers success", "-3.2 and -1.8", changes(both, hindsight, "success_rate"), _BELOW, rate
-    yield "Cloning raises mean wealth", "+41 and +161", changes(both, hindsight, "mean_wealth"), _ABOVE, money
+    yield (
+        "Cloning raises mean wealth",
+        "+41,000 and +161,000",
+        changes(both, hindsight, "mean_wealth"),
+        _ABOVE,
+        money,
+    )
     cases = changes(both, hindsight, "downside_deviation_ratio")
     yield "Cloning lowers the DDR", "-0.10 and -0.02", cases, _BELOW, ".3f"
     cases = each(both, lambda name: value(cloned(name, "goal-aware")) - value(hindsight(name)))
@@ -133,9 +139,9 @@ def _claims(results: Results) -> Iterator[tuple[str, str, dict[str, Array], Band
     cases = {f"goal x {GOAL_SCALES[-1]:g}": sooner(GOAL_SCALES[-1]) - sooner(1)}
     yield "They speed it up more for a higher goal", "seen in a plot", cases, _BELOW, rate
     cases = gains([BASED], FREE, "backtest", "final_wealth", name_of=on_history)
-    yield "On history, forecasts raise final wealth", "+197", cases, _ABOVE, money
+    yield "On history, forecasts raise final wealth", "+197,000", cases, _ABOVE, money
     cases = gains(both, EQUAL_WEIGHTS, "backtest", "final_wealth", name_of=on_history)
-    yield "On history, both agents end above equal weights", "+55 and +251", cases, _ABOVE, money
+    yield "On history, both agents end above equal weights", "+55,000 and +251,000", cases, _ABOVE, money
     for claim, network, feature, ahead in [
         ("Wealth matters most to the critic (its lead over the next feature)", "critic", "wealth", ()),
         ("Time matters next most to the critic", "critic", "time", ("wealth",)),
@@ -153,7 +159,7 @@ def _claims(results: Results) -> Iterator[tuple[str, str, dict[str, Array], Band
     riches = each(FORECASTERS, lambda name: probed(name, "median_wealth"))
     accurate = [riches.pop(name) for name in (BASED, "DyBM")]
     cases = {"against the other four": np.mean(accurate, axis=0) - np.mean([*riches.values()], axis=0)}
-    yield "They raise median wealth most with VAR(3) and the DyBM", "+3,121", cases, _ABOVE, money
+    yield "They raise median wealth most with VAR(3) and the DyBM", "+3,121,000", cases, _ABOVE, money
     cases = gains(FORECASTERS, RANDOM_WALK, "forecasts", "error")
     yield "Every forecaster errs less than a random walk", "-0.071 to -0.020", cases, _BELOW, ".4f"
     for name in PROPOSED:

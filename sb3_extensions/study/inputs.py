@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import gbwm_gym
@@ -15,6 +15,7 @@ from gbwm_gym.problem.limits import Limit
 from sb3_extensions.study.description import EQUAL, Recipe, Study
 
 MOST_TEST_SCENARIOS = 20_000  # of another market
+_KEPT_DRAWS = 4  # jobs come seed by seed
 
 
 class Job(NamedTuple):
@@ -44,7 +45,7 @@ class Inputs:
             None if study.scenarios is None else scenarios_for(problem, Scenarios.read(study.scenarios))
         )
         history = None if study.history is None else History.read(study.history)
-        assets = (scenarios or _drawn(problem, FEWEST_TO_SPLIT, 0)).assets
+        assets = (scenarios or draw(problem, 1)).assets
         others = {}
         for name, file in study.test_on.items():
             other = Scenarios.read(file)[:MOST_TEST_SCENARIOS]
@@ -70,7 +71,12 @@ class Inputs:
         if self.scenarios is not None and recipe.market is None:
             return self.scenarios[:n_scenarios] if n_scenarios else self.scenarios
         problem = self.problem if recipe.market is None else self.plan(recipe.replace(goal_scale=1))
-        return _drawn(problem, n_scenarios or self.n_scenarios, seed)
+        request = (problem, n_scenarios or self.n_scenarios, seed)
+        if request not in self._drawn:
+            if len(self._drawn) >= _KEPT_DRAWS:
+                del self._drawn[next(iter(self._drawn))]
+            self._drawn[request] = scenarios_for(problem, draw(*request))
+        return self._drawn[request]
 
     def sample(self, recipe: Recipe) -> Scenarios:
         """A few scenarios, for checks. Their hash stands for the model that drew them."""
@@ -97,6 +103,10 @@ class Inputs:
         }
 
     @cached_property
+    def _drawn(self) -> dict[tuple[Problem, int, int], Scenarios]:
+        return {}
+
+    @cached_property
     def _shared(self) -> dict[str, Any]:
         history = self.history
         return {
@@ -109,8 +119,3 @@ class Inputs:
 
 def key_of(description: Any) -> str:
     return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()[:20]
-
-
-@lru_cache(maxsize=6)  # jobs come seed by seed
-def _drawn(problem: Problem, n_scenarios: int, seed: int) -> Scenarios:
-    return scenarios_for(problem, draw(problem, n_scenarios, seed))

@@ -34,7 +34,7 @@ def introduction(results: Results) -> list[str]:
     lines = [
         *results.notes,
         f"Figures are means over {results.n_seeds} seeds, with 95% intervals; p is from a paired t-test. "
-        "Rates are in percent, and money is in thousands of today's.",
+        "Rates are in percent, and money is today's.",
     ]
     if results.n_missing:
         lines.append(f"{results.n_missing} runs are missing, and figures rest on the seeds that are there.")
@@ -129,7 +129,7 @@ def _lengths(results: Results) -> Sheet:
 
 
 def _shown(estimate: Estimate, style: str) -> tuple[Estimate, str]:
-    scale, style = (100, style[:-1] + "f") if style.endswith("%") else (1e-3 if "," in style else 1, style)
+    scale, style = (100, style[:-1] + "f") if style.endswith("%") else (1, style)
     return Estimate(*(scale * each for each in estimate)), style
 
 

@@ -14,7 +14,7 @@ from sb3_extensions.study.description import Recipe, Study, Table
 from sb3_extensions.study.inputs import Inputs, Job, key_of
 from sb3_extensions.study.results import Results
 from sb3_extensions.study.store import INDEX, Store
-from sb3_extensions.study.thesis import quick_form, thesis_study
+from sb3_extensions.study.thesis import NOTE, quick_form, thesis_study
 from sb3_extensions.study.workers import Workers, connect
 
 
@@ -92,14 +92,14 @@ def run_study(
     for seed in range(study.seeds):  # so that a study cut short has whole seeds
         for name, recipe in study.runs.items():
             keys[name].append(key := job_key(descriptions[name], job := Job(recipe, seed)))
-            jobs[key], names[key] = job, name
+            jobs[key], names[key] = job, names.get(key, name)
     folder = f"study-{key_of([each[0] for each in keys.values()])[:8]}" if folder is None else folder
     index = {
         "title": study.title,
         "thesis": is_thesis,
         "keys": keys,
         "tables": {name: table.model_dump() for name, table in study.tables.items()},
-        "notes": _notes(study, inputs, quick),
+        "notes": _notes(study, inputs, quick) + [NOTE] * is_thesis,
     }
     with runner(inputs, folder, n_workers, cluster, progress) as running:
         running.store.write(INDEX, index)

@@ -11,7 +11,7 @@ from sb3_extensions.study.description import EQUAL, Recipe, Study, Table
 from sb3_extensions.study.inputs import Inputs
 
 # Shares of each method's usual length, at which five seeds take minutes on two cores.
-PPO_EFFORT, DEFAULT_EFFORT = 0.35, 0.4
+PPO_EFFORT, DEFAULT_EFFORT = 0.3, 0.4
 FREE, BASED, EQUAL_WEIGHTS, RANDOM_WALK, DEFAULT = (
     "Model-free",
     "VAR(3)-P",
@@ -31,6 +31,11 @@ AGENTS = {FREE: "none"} | FORECASTERS
 LAGS = {f"VAR({lags})-P": f"var{lags}" for lags in (4, 5, 6)}
 PROPOSED = {"Random forest": "forest", "Neural network": "network", "Combination": "combination"}
 GOAL_SCALES = (1, 1.5, 2)
+NOTE = (
+    "The thesis's experiments use PPO alone, with our fast settings and our standardised state, whose measure "
+    "of wealth already allows for the time left. -P forecasters are pooled over the training scenarios, and "
+    "-H ones are fitted on the history, or without one on a single 31-year path."
+)
 RESAMPLED = "resampled history"
 _ABLATIONS: dict[str, dict[str, Any]] = {
     "Without PPO": {"ppo": {"learning_rate": 0.0}},

@@ -5,9 +5,10 @@ Workers only compute. Results come back to the caller, so a cluster needs no sha
 
 import os
 import traceback
+import warnings
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import AbstractContextManager, closing
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import AbstractContextManager, closing, suppress
 from typing import Any, Protocol
 
 from gbwm_gym.imports import require
@@ -73,8 +74,10 @@ class _Processes:
         waiting = list(jobs)[::-1]
         while waiting or self.busy:
             while waiting and len(self.busy) < self.n_workers:
-                key, pool = waiting.pop(), self.idle.pop() if self.idle else self._start()
-                self.busy[pool.submit(_attempt_held, jobs[key])] = key, pool
+                pool = self.idle.pop() if self.idle else self._start()
+                with suppress(BrokenExecutor):  # it died while idle
+                    future = pool.submit(_attempt_held, jobs[waiting[-1]])
+                    self.busy[future] = waiting.pop(), pool
             for future in wait(self.busy, return_when=FIRST_COMPLETED).done:
                 key, pool = self.busy.pop(future)
                 if (error := future.exception()) is None:
@@ -104,15 +107,18 @@ class _Dask:
             # Jobs in one process would share its random generators, and no seed would repeat.
             raise ValueError(f"the Dask worker {crowded[0]} has several threads; start it with --nthreads 1")
         # Unlike scattered data, a task's result is made again if the worker that holds it dies.
-        self.inputs = self.client.submit(lambda: inputs, pure=False)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            self.inputs = self.client.submit(lambda: inputs, pure=False)
 
     def run(self, jobs: dict[str, Job]) -> Iterator[tuple[str, Outcome]]:
         keys = {self.client.submit(attempt, self.inputs, job, pure=False): key for key, job in jobs.items()}
         for future in self.distributed.as_completed(keys, loop=self.client.loop):
-            yield (
-                keys[future],
-                future.result() if future.status == "finished" else _failure(future.exception()),
-            )
+            try:
+                outcome = future.result()
+            except Exception as error:  # its workers died, or the cluster did
+                outcome = _failure(error)
+            yield keys[future], outcome
 
     def close(self) -> None:
         self.client.close()
