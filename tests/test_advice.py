@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import norm
 
 from gbwm_gym import Problem, solve
 from gbwm_gym.analysis.advice import Clients, advise, read_recent
@@ -71,6 +72,17 @@ def test_advice_is_the_strategy_in_current_money(seed):
 def test_exactly_the_amount_of_a_goal_funds_it(level):
     clients = Clients.of(STRATEGY, 6, 110 * level, {"cash": 1}, level / 1000)
     assert advise(STRATEGY, clients, PAST).funded[0, 2]
+
+
+def test_later_goals_keep_their_chance_when_one_is_passed_over(gbwm):
+    market = {"model": "frontier", "mu": [0.0], "sigma": [0.2]}
+    goals = [{"name": "Boat", "year": 0, "amount": 500}, {"year": 1, "amount": 100}]
+    solve(Problem(years=1, initial_wealth=100, goals=goals, market=market)).strategy.save("f.gbwm")
+    arguments = ("advise", "f.gbwm", "--year", 0, "--wealth", 100)
+    result = gbwm(*arguments, "--json").json()
+    assert (result["chance"], result["later_chance"]) == (0, pytest.approx(norm.cdf(-0.1), abs=0.002))
+    assert "Do not fund Boat (year 0)" in gbwm(*arguments).out
+    assert "every later goal, without ruin: 46%" in gbwm(*arguments).out
 
 
 def test_shared_returns_are_forecast_once():

@@ -107,7 +107,7 @@ def test_the_lead_matches_a_worked_example():
     own = SimpleNamespace(decide=lambda **_: SimpleNamespace(weights=np.ones(1)))  # any object with `decide`
     text = text_of(report_html(compare(own, problem, scenarios)))
     assert "meets its goal in 40% of 5 simulated markets" in text
-    assert "wealth is typically 90,000, which is 20,000 short" in text
+    assert "wealth is typically 90,000, or 20,000 short. The worst 5% of markets end with 70,000 on" in text
 
 
 def test_only_certainty_is_shown_as_certain():

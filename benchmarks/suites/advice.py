@@ -18,7 +18,7 @@ from gbwm_gym.analysis.report import report_html
 from gbwm_gym.tables import write_table
 
 USUAL_CLIENTS = 100_000
-# Starts the command, then only reads the file. Advice itself also needs the strategy's libraries.
+# Starts the command, then only reads the file.
 _READ_AND_START = "import sys, pandas, gbwm_gym.cli as cli; cli.build_app(); pandas.read_csv(sys.argv[1])"
 
 

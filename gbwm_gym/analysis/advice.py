@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +35,7 @@ class Advice:
         funded: `(n, n_goals)` booleans, in the plan's order: the goals to fund now.
         paid: `(n,)` for those goals.
         chance: `(n,)` of funding this year's and all later goals without ruin; NaN if the strategy has none.
+        later_chance: `(n,)` the same for later goals alone, which still count when one is passed over now.
     """
 
     strategy: Strategy = field(repr=False)
@@ -47,6 +47,7 @@ class Advice:
     funded: Array
     paid: Array
     chance: Array
+    later_chance: Array
 
     def to_dict(self, row: int = 0) -> dict[str, Any]:
         """One client's advice, with every goal that is due."""
@@ -69,7 +70,7 @@ class Advice:
                 for i in problem.schedule.menus[clients.year[row]].due
             ],
             "paid": float(self.paid[row]),
-            "chance": None if np.isnan(self.chance[row]) else float(self.chance[row]),
+            **{k: None if np.isnan(v[row]) else float(v[row]) for k, v in self._chances.items()},
         }
 
     def to_table(self) -> pa.Table:
@@ -82,7 +83,10 @@ class Advice:
             "client": clients.names,
             "year": clients.year,
             "wealth": clients.wealth.round(places),
-            "chance": pa.array(self.chance.round(4), mask=np.isnan(self.chance)),
+            **{
+                name: pa.array(values.round(4), mask=np.isnan(values))
+                for name, values in self._chances.items()
+            },
             "fund": funded_names(self.strategy.problem, self.funded),
             "paid": self.paid.round(places),
             "cost": self.cost.round(places),
@@ -94,6 +98,10 @@ class Advice:
             columns |= {f"{kind}_{asset}": column for asset, column in zip(assets, values.T, strict=True)}
         return pa.table(columns)
 
+    @property
+    def _chances(self) -> dict[str, Array]:
+        return {"chance": self.chance, "later_chance": self.later_chance}
+
 
 def advise(strategy: Strategy, clients: Clients, recent: ArrayLike | None = None) -> Advice:
     """Advice for clients who share the market's `recent` yearly returns, `(n_years, n_series)`, oldest first.
@@ -103,20 +111,21 @@ def advise(strategy: Strategy, clients: Clients, recent: ArrayLike | None = None
     problem, n = strategy.problem, len(clients)
     rule = _Informed.by(strategy, checked_past(strategy, recent)) if strategy.memory else strategy
     refuse_outside_range(strategy, clients)
-    real_wealth = clients.wealth / clients.price_level
-    weights, chance = np.empty((n, len(strategy.assets)), order="F"), np.full(n, np.nan)
+    # Dividing by the price level must not leave a client who has a goal's amount a hair short of it.
+    real_wealth = clients.wealth / clients.price_level * np.where(clients.price_level == 1, 1, 1 + 1e-15)
+    holdings = clients.holdings
+    if holdings is None:
+        holdings = np.tile(problem.holdings(strategy.assets), (n, 1))
+    weights, chances = np.empty((n, len(strategy.assets)), order="F"), np.empty((2, n))
     funded, real_paid = np.zeros((n, len(problem.goals)), dtype=bool), np.zeros(n)
     for year in np.flatnonzero(np.bincount(clients.year)).tolist():
         alike = np.flatnonzero(clients.year == year)
         for rows in np.array_split(alike, -(-len(alike) // _CHUNK_CLIENTS)):
-            holdings = None if clients.holdings is None else clients.holdings[rows]
-            # Dividing by the price level must not leave a client who has a goal's amount a hair short of it.
-            wealth = real_wealth[rows] * np.where(clients.price_level[rows] == 1, 1, 1 + 1e-15)
-            weights[rows], funded[rows] = decision = rule.decide(year, wealth, holdings)
+            state = (year, real_wealth[rows], holdings[rows])
+            weights[rows], funded[rows] = decision = rule.decide(*state)
             real_paid[rows] = decision.funded @ problem.schedule.amounts
-            with suppress(ValueError):  # it does not know its chance
-                chance[rows] = rule.chance(year, wealth, holdings)
-    holdings = weights if clients.holdings is None else clients.holdings
+            chances[:, rows] = _chances(rule, *state)
+    holdings = weights if clients.holdings is None else holdings
     over = clients.year == problem.years
     weights[over] = holdings[over]
     paid = np.minimum(real_paid * clients.price_level, clients.wealth)
@@ -124,7 +133,21 @@ def advise(strategy: Strategy, clients: Clients, recent: ArrayLike | None = None
     cost = (clients.wealth - paid) * problem.trading_cost * turnover
     amounts = weights * (clients.wealth - paid - cost)[:, None]
     trades = amounts - holdings * clients.wealth[:, None]
-    return Advice(strategy, clients, weights, amounts, trades, cost, funded, paid, chance)
+    return Advice(strategy, clients, weights, amounts, trades, cost, funded, paid, *chances)
+
+
+def _chances(rule: Strategy, year: int, wealth: Array, holdings: Array) -> Array:
+    """`(2, n)`, with this year's goals and without."""
+    try:
+        chance = later = rule.chance(year, wealth, holdings)
+    except ValueError:  # it does not know its chance
+        return np.full((2, len(wealth)), np.nan)
+    if year == rule.problem.years:
+        later = np.ones(len(wealth))
+    elif len(rule.problem.schedule.menus[year].due):
+        signals = rule.signals(np.empty((len(wealth), 0, len(rule.assets) + 1)))
+        later = rule.later_chance(year, wealth, holdings, signals)
+    return np.array([chance, later])
 
 
 def outside_range(strategy: Strategy, clients: Clients) -> Array:

@@ -188,8 +188,12 @@ def _print_client(advice: Advice) -> None:
     print(f"The trades cost {result['cost']:{money}}.{raised}")
     if result["chance"] is None:
         print("This strategy does not know its chance of success; `gbwm evaluate` measures it from year 0.")
-    else:
-        print(f"Chance of funding every goal from here, without ruin: {result['chance']:.0%}")
+    elif result["year"] < problem.years:
+        passed_over = result["chance"] < result["later_chance"]
+        stated = min(max(result["later_chance"], 0.01), 0.99)  # an estimate is never certain
+        bound = {0.01: " or less", 0.99: " or more"}.get(stated, "")
+        goals = "every later goal" if passed_over else "every goal from here"
+        print(f"Chance of funding {goals}, without ruin: {stated:.0%}{bound}")
 
 
 def _print_summary(advice: Advice, out: Path | None, skipped: list[Any]) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import matplotlib
+import matplotlib.style
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
@@ -22,7 +22,7 @@ from gbwm_gym.strategies.simulation import simulate
 BLUE, ORANGE = "#1f5fa8", "#c2500a"
 STYLE: Any = {
     "font.size": 11,
-    "font.family": "sans-serif",
+    "figure.constrained_layout.w_pad": 0.08,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#777777",
@@ -40,6 +40,7 @@ _COLOURS = (
     "#99c98f",
     "#333333",
 )
+_UNITS = ((1e12, "tn"), (1e9, "bn"), (1e6, "m"), (1e3, "k"))
 _MOST_FRONTIER_BANDS, _SAMPLED_PATHS = 20, 1000
 
 
@@ -51,11 +52,9 @@ class Band(NamedTuple):
 
 def inline_svg(plot: Callable[[Axes], object], name: str) -> Markup:
     """A chart small enough to be read on a phone. `name` keeps its ids apart from other charts'."""
-    with matplotlib.rc_context(
-        STYLE | {"svg.hashsalt": name, "svg.image_inline": True, "savefig.bbox": None}
-    ):
-        figure = Figure((5, 3.4))
-        plot(figure.add_axes((0.165, 0.145, 0.8, 0.82)))
+    with matplotlib.style.context(["default", STYLE, {"svg.hashsalt": name}]):
+        figure = Figure((5, 3.4), layout="constrained")
+        plot(figure.add_subplot())
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = text.getvalue()
@@ -65,7 +64,7 @@ def inline_svg(plot: Callable[[Axes], object], name: str) -> Markup:
 
 
 def short_money(amount: float, _: object = None) -> str:
-    size, suffix = next((s for s in ((1e9, "bn"), (1e6, "m"), (1e3, "k")) if amount >= s[0]), (1, ""))
+    size, suffix = next((unit for unit in _UNITS if amount >= unit[0]), (1, ""))
     return f"{amount / size:.4g}{suffix}"
 
 
@@ -97,7 +96,7 @@ def plot_wealth(evaluation: Evaluation, axes: Axes | None = None) -> Axes:
     axes.set(ylabel="Wealth in today's money", ylim=(0, 1.25 * axes.get_ylim()[1]))
     axes.yaxis.set_major_formatter(short_money)
     year_axis(axes, problem.years)
-    axes.legend(loc="upper left", frameon=False, ncols=3, fontsize="small", columnspacing=1, handlelength=1.4)
+    axes.legend(loc="upper left", frameon=False, ncols=2, fontsize="small", columnspacing=1, handlelength=1.4)
     return axes
 
 

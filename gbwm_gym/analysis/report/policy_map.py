@@ -64,7 +64,7 @@ def plot_policy_map(
         label="Portfolio volatility",
         ticks=ticks,
         format=short_percent,
-        fraction=0.19,
+        fraction=0.08,
         pad=0.03,
     )
     return axes

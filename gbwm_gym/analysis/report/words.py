@@ -7,7 +7,7 @@ import numpy as np
 import gbwm_gym
 from gbwm_gym.analysis.advice import money_places
 from gbwm_gym.analysis.comparison import Comparison
-from gbwm_gym.analysis.evaluation import Evaluation
+from gbwm_gym.analysis.evaluation import TAIL, Evaluation
 from gbwm_gym.analysis.intervals import Estimate
 from gbwm_gym.forecasts.windows import moments
 from gbwm_gym.markets import Scenarios
@@ -61,7 +61,7 @@ def goal_results(evaluation: Evaluation) -> list[GoalResult]:
 
 
 def goal_sentences(evaluation: Evaluation) -> list[tuple[str, str]]:
-    """A subject and what is said of it: for each goal, or the least likely of many, and for ruin."""
+    """A subject and what is said of it: for each goal, or the least likely of many, and for bad cases."""
     goals, paths, sentences = goal_results(evaluation), evaluation.paths, []
     if len(goals) > _MOST_SENTENCES:
         least_likely = sorted(goals, key=lambda goal: goal.chance.value)[:_MOST_SENTENCES]
@@ -70,6 +70,9 @@ def goal_sentences(evaluation: Evaluation) -> list[tuple[str, str]]:
         )
         goals = least_likely
     sentences += [(f"{goal.label}:", _of_goal(goal, evaluation)) for goal in goals]
+    if evaluation.ruin_rate < TAIL:
+        worst = f"{evaluation.conditional_value_at_risk:{money_style(evaluation.problem)}}"
+        sentences.append((f"The worst {TAIL:.0%} of markets", f"end with {worst} on average."))
     if paths.ruined.any():
         solvent = paths.wealth[paths.ruined] > 0
         empty_from = (solvent * np.arange(1, solvent.shape[1] + 1)).max(1)
@@ -99,12 +102,9 @@ def _of_goal(goal: GoalResult, evaluation: Evaluation) -> str:
         return (
             f"{text}. When it is missed, wealth is typically {wealth:{money}}, which is kept for other needs."
         )
-    text += (
-        f". When it is missed, wealth is typically {wealth:{money}}, which is {least - wealth:{money}} short."
+    return (
+        f"{text}. When it is missed, wealth is typically {wealth:{money}}, or {least - wealth:{money}} short."
     )
-    if goal.year == evaluation.problem.years:
-        text += f" The worst 5% of all outcomes average {evaluation.conditional_value_at_risk:{money}}."
-    return text
 
 
 def assumptions(comparison: Comparison) -> dict[str, list[str]]:
