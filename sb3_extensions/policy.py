@@ -8,7 +8,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
 
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "net_arch": {"pi": [128, 128], "vf": [256, 256]},
     "activation_fn": nn.ReLU,
     "log_std_init": -2.0,  # noise about as large as an equal weight; the thesis gives no figure
@@ -43,7 +43,7 @@ class ThesisPolicy(ActorCriticPolicy):
         self.action_net = nn.Sequential(self.action_net, softmax(dim=-1))
         critic = [*self.mlp_extractor.value_net.parameters(), *self.value_net.parameters()]
         actor = [each for each in self.parameters() if not any(each is other for other in critic)]
-        options = {"lr": lr_schedule(1)} | self.optimizer_kwargs
+        options: dict[str, Any] = {"lr": lr_schedule(1)} | self.optimizer_kwargs
         self.optimizer = self.optimizer_class([{"params": actor}, {"params": critic}], **options)
         # SB3 gives every group the same rate before each update.
         self.optimizer.register_step_pre_hook(self._scale_critic_rate)

@@ -16,7 +16,10 @@ from gbwm_gym.strategies import equal_weights
 from sb3_extensions import as_strategy, make_vec_env, preset, train
 from sb3_extensions.callbacks import CloningCallback
 from sb3_extensions.expert.cloning import States, cloning_loss, goal_aware_expert
+from sb3_extensions.floor import FloorPenalty
 from sb3_extensions.policy import ThesisPolicy
+from sb3_extensions.trainer_view import TrainerView
+from sb3_extensions.vec_env import BatchedVecEnv
 
 PLAN = Problem(years=4, goals=[{"year": 4, "amount": 110_000}])
 MARKET = draw(PLAN, 200)
@@ -32,29 +35,46 @@ def by_year(states):
     return np.eye(7)[states.year]
 
 
-@given(st.integers(0, 1000))
-def test_the_loss_is_the_binary_cross_entropy_and_is_finite_at_corners(seed):
-    rng = np.random.default_rng(seed)
-    ours, theirs = torch.tensor(rng.dirichlet(np.full(4, 20), (2, 5)))
-    expected = torch.nn.functional.binary_cross_entropy(ours, theirs)
-    assert cloning_loss(ours, theirs).item() == pytest.approx(expected.item(), abs=2e-3)
-    assert cloning_loss(theirs, theirs) < cloning_loss(ours, theirs)
-    assert torch.isfinite(cloning_loss(torch.eye(3), torch.eye(3).roll(1, 0)))
+def torch_loss(weights, expert_weights):
+    return torch.nn.functional.binary_cross_entropy(0.001 + 0.998 * weights, 0.001 + 0.998 * expert_weights)
 
 
-def test_the_gradient_is_that_of_ppo_plus_the_weighted_loss():
-    def step(callback):
-        plain = {"optimizer_class": torch.optim.SGD}
-        options = {"batch_size": 48, "n_epochs": 1, "max_grad_norm": 1e9, "learning_rate": 1.0}
-        model = model_on(ThesisPolicy, policy_kwargs=plain, **options)
-        return model.learn(48 * (callback is not False), callback or None)
+@given(st.integers(0, 1000), st.sampled_from([0.01, 1, 20]))
+def test_the_loss_and_its_gradient_are_torchs_binary_cross_entropy(seed, concentration):
+    ours, theirs = np.random.default_rng(seed).dirichlet(np.full(4, concentration), (2, 5))
+    tensor = torch.tensor(ours, requires_grad=True)
+    (expected := torch_loss(tensor, torch.tensor(theirs))).backward()
+    loss, gradient = cloning_loss(ours, theirs)
+    assert loss == pytest.approx(expected.item())
+    np.testing.assert_allclose(gradient, tensor.grad, atol=1e-9)
+    assert cloning_loss(theirs, theirs)[0] <= loss
 
-    before, plain, taught = step(False), step(None), step(CloningCallback(by_year, weight=3.0))
+
+@pytest.mark.parametrize("kind", ["softmax", "logits", "discrete"])
+def test_the_gradient_is_that_of_ppo_plus_the_weighted_loss(kind):
+    def step(callback, n_steps=48):
+        if kind == "discrete":
+            goals = [{"year": 2, "amount": 10}, {"year": 4, "amount": 100}]
+            market = {"model": "frontier", "mu": [0.05] * 7, "sigma": [0.1] * 7}
+            plan = Problem(years=4, initial_wealth=100, goals=goals, market=market)
+            env = make_vec_env("GBWM-Frontier-v0", 8, problem=plan)
+        else:
+            env = make_vec_env(n_envs=8, problem=PLAN, scenarios=MARKET)
+        if kind == "logits":
+            logits = replace(env.env.interface, actions="logits")
+            env = BatchedVecEnv(TrainerView(env.env, logits, FloorPenalty(PLAN)))
+        options = {"n_steps": 6, "batch_size": 48, "n_epochs": 1, "max_grad_norm": 1e9, "learning_rate": 1.0}
+        policy = ThesisPolicy if kind == "softmax" else "MlpPolicy"
+        model = PPO(policy, env, policy_kwargs={"optimizer_class": torch.optim.SGD}, seed=0, **options)
+        return model.learn(n_steps, callback)
+
+    before, plain, taught = step(None, 0), step(None), step(CloningCallback(by_year, weight=3.0))
     observations = torch.tensor(taught.rollout_buffer.observations)
     years = (PLAN.years / 2 - observations[:, -1] * PLAN.years).round().long()  # from the state's clock
-    weights = before.policy.get_distribution(observations).mode()
-    (3 * cloning_loss(weights, torch.eye(7)[years])).backward()
-    layers = [model.policy.action_net[0].weight for model in (before, plain, taught)]
+    outputs = before.policy.action_net(before.policy.mlp_extractor.forward_actor(observations))
+    weights = outputs if kind == "softmax" else outputs.softmax(1).reshape(48, -1, 7).sum(1)
+    (3 * torch_loss(weights, torch.eye(7)[years])).backward()
+    layers = [next(model.policy.action_net.parameters()) for model in (before, plain, taught)]
     assert layers[0].grad.abs().max() > 1e-3
     torch.testing.assert_close(layers[1] - layers[2], layers[0].grad, atol=1e-5, rtol=1e-3)
 

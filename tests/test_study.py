@@ -191,14 +191,14 @@ DASK = """
 import sys
 from distributed import LocalCluster
 if __name__ == "__main__":
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
+    here = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **here) as cluster:
         print(cluster.scheduler_address, flush=True)
         sys.stdin.read()
 """
 RAY = """
 import sys, ray
-# Even with no dashboard and no usage statistics, this server asks the clouds' metadata addresses where it is.
+# Even with no dashboard and no usage statistics, this server queries cloud metadata addresses.
 ray._private.node.Node.start_api_server = lambda *arguments, **keywords: None
 cluster = ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=100 * 2**20)
 print(cluster.address_info["gcs_address"], flush=True)

@@ -86,7 +86,7 @@ def _workers(quick: bool) -> Iterator[Result]:
         one / two,
         "speed",
         at_least=1.7,
-        beside=f"{len(timed)} runs in {two:.1f} s against {one:.1f} s, after {starting:.1f} s to start the workers",
+        beside=f"{len(timed)} runs in {two:.1f} s against {one:.1f} s; starting took {starting:.1f} s",
     )
 
 

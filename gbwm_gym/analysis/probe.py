@@ -24,7 +24,7 @@ class _Foresight:
 
 
 def evaluate_with_perfect_predictions(strategy: Strategy, scenarios: Scenarios | None = None) -> Evaluation:
-    """As `evaluate`, with the coming year's true returns in place of the forecasts. No investor can do this."""
+    """As `evaluate`, with the coming year's true returns in place of the forecasts. No investor has them."""
     if not isinstance(strategy, PolicyStrategy) or strategy.interface.forecaster is None:
         raise ValueError("this strategy reads no forecasts, so there are none to replace")
     seeing = replace(strategy, interface=replace(strategy.interface, forecaster=_Foresight()))

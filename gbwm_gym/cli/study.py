@@ -65,7 +65,9 @@ def study(
         results = Results(source)
     else:
         described = Study() if source is None else Study.load(source)
-        others = {str(file): file for file in test_on or ()}
+        others = {file.stem: file for file in test_on or ()}
+        if len(others) < len(test_on or ()):
+            raise ValueError("each --test-on file needs a name of its own, which heads its column")
         described = described.replace(**changes, test_on=described.test_on | others)
         results = run_study(
             described, out, only=only, quick=quick, n_workers=workers, cluster=cluster, progress=True

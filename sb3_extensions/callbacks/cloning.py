@@ -9,13 +9,12 @@ import torch
 from stable_baselines3.common.vec_env import DummyVecEnv
 from torch import nn
 
-from gbwm_gym.arrays import Array
+from gbwm_gym.arrays import Array, softmax
 from gbwm_gym.envs.episodes import Episodes
 from gbwm_gym.problem.section import unknown
 from sb3_extensions.agents import actor_layers, agent_interface
 from sb3_extensions.callbacks.rollouts import RolloutCallback
 from sb3_extensions.expert.cloning import EXPERTS, Expert, States, cloning_loss
-from sb3_extensions.pathwise.actors import weights_of
 from sb3_extensions.vec_env import BatchedVecEnv
 
 
@@ -68,7 +67,7 @@ class CloningCallback(RolloutCallback):
         self._hooks.close()
 
     def _states(self) -> list[tuple[Array, ...]]:
-        states = []
+        states: list[tuple[Array, ...]] = []
         for each in self._episodes:
             wealth = np.atleast_1d(each.wealth)
             coming = each.scenarios.future[np.atleast_1d(each.scenario), each.year, :-1]
@@ -90,28 +89,34 @@ class CloningCallback(RolloutCallback):
         def add_gradient(_layer: nn.Module, _inputs: Any, outputs: torch.Tensor) -> None:
             if not batches:
                 return
-            held = outputs.detach().requires_grad_()
-            target = torch.from_numpy(targets.take(batches.pop(), axis=1)).to(held)
-            loss = cloning_loss(self._weights(held).T, target)
-            (extra,) = torch.autograd.grad(self.weight * loss, held)
-            outputs.register_hook(lambda gradient: gradient + extra)
-            losses.append(loss.item())
-            self.logger.record_mean("train/cloning_loss", losses[-1])
+            scores = np.ascontiguousarray(outputs.numpy(force=True).T)
+            loss, gradient = self._loss(scores, targets.take(batches.pop(), axis=1))
+            extra = torch.from_numpy(self.weight * gradient).to(outputs).T
+            outputs.register_hook(lambda own: own + extra)
+            losses.append(loss)
+            self.logger.record_mean("train/cloning_loss", loss)
 
         buffer._get_samples = noted_sample
         self._hooks.callback(vars(buffer).pop, "_get_samples", None)
         self._hooks.enter_context(model.policy.action_net.register_forward_hook(add_gradient))
         self._hooks.callback(lambda: self.losses.append(float(np.mean(losses))) if losses else None)
 
-    def _weights(self, outputs: torch.Tensor) -> torch.Tensor:
-        wanted = outputs[:, : len(self._interface.assets)]
-        if self._ends_in_softmax:
-            return wanted
-        if self._interface.actions != "weights":
-            return weights_of(outputs, self._interface)
-        # The projection's own gradient could never bring back an asset whose weight is zero.
-        moves = wanted - wanted.mean(1, keepdim=True)
-        return weights_of(outputs.detach(), self._interface) + (moves - moves.detach())
+    def _loss(self, scores: Array, target: Array) -> tuple[float, Array]:
+        """The loss, and its gradient in the actor's outputs `(n_outputs, n)`. Autograd takes far longer."""
+        kind, n_assets = "softmax" if self._ends_in_softmax else self._interface.actions, len(target)
+        gradient = np.zeros_like(scores)
+        if kind == "softmax":
+            loss, gradient[:n_assets] = cloning_loss(scores[:n_assets], target)
+        elif kind == "weights":
+            # The projection's own gradient could never bring back an asset whose weight is zero.
+            loss, slopes = cloning_loss(self._interface.allowed(scores[:n_assets].T.astype(float)).T, target)
+            gradient[:n_assets] = slopes - slopes.mean(0)
+        else:
+            n_scores = len(scores) if kind == "discrete" else n_assets  # a portfolio for each set of goals
+            shares = softmax(scores[:n_scores].T).T.reshape(-1, *target.shape)
+            loss, slopes = cloning_loss(weights := shares.sum(0), target)
+            gradient[:n_scores] = (shares * (slopes - (weights * slopes).sum(0))).reshape(n_scores, -1)
+        return loss, gradient
 
 
 def _episodes_of(env: Any) -> list[Episodes]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from gbwm_gym.arrays import Array
 from gbwm_gym.markets import Scenarios
@@ -28,16 +27,24 @@ class States(NamedTuple):
 Expert = Callable[[States], Array]  # gives weights (n, n_assets)
 
 
-def cloning_loss(weights: torch.Tensor, expert_weights: torch.Tensor) -> torch.Tensor:
-    """The mean binary cross-entropy of 5.27. Both sides are drawn 0.001 in from 0 and 1, so it is finite."""
+def cloning_loss(weights: Array, expert_weights: Array) -> tuple[float, Array]:
+    """The mean binary cross-entropy of 5.27, and its gradient in `weights`.
+
+    Both sides are drawn 0.001 in from 0 and 1, so it is finite, and least where they agree.
+    """
     ours, theirs = (_MARGIN + (1 - 2 * _MARGIN) * each for each in (weights, expert_weights))
-    return -torch.lerp((1 - ours).log(), ours.log(), theirs).mean()
+    rest = 1 - ours
+    loss = -(theirs * np.log(ours) + (1 - theirs) * np.log(rest)).mean()
+    return float(loss), (ours - theirs) / (ours * rest) * ((1 - 2 * _MARGIN) / ours.size)
 
 
 def hindsight_expert(
     problem: Problem, scenarios: Scenarios, limits: Mapping[str, Limit] | None = None
 ) -> Expert:
-    """The thesis's expert, which knows the coming year and ignores the goal. Limits are the plan's unless given."""
+    """The thesis's expert, which knows the coming year and ignores the goal.
+
+    Its `limits` are the plan's unless given.
+    """
     limits, assets = problem.limits if limits is None else limits, scenarios.assets
     return lambda states: hindsight_weights(
         states.coming_returns, states.holdings, problem.trading_cost, limits, assets

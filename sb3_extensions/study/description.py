@@ -57,7 +57,7 @@ class Recipe(Section):
     extra_paths: bool | None = None
     keep_best: bool | None = None
     train_within_limits: bool | None = None
-    ppo: dict[str, JsonValue] = {}
+    ppo: dict[str, JsonValue] = Field(default_factory=dict)
     expert: Literal["hindsight", "goal-aware"] | None = None
     cloning_weight: float = Field(default=0.05, ge=0)
     goal_scale: float = Field(default=1, gt=0, le=1000)
@@ -116,10 +116,10 @@ class Study(Document):
     seeds: int = Field(default=5, ge=1, le=MOST_SEEDS)
     n_scenarios: int = Field(default=DEFAULT_SCENARIOS, ge=FEWEST_TO_SPLIT, le=MAX_SCENARIOS)
     effort: float = Field(default=1, gt=0, le=1000)
-    test_on: dict[str, Path] = {}
-    limits: dict[str, Limit] = {}
-    runs: dict[str, Recipe] = {}
-    tables: dict[str, Table] = {}
+    test_on: dict[str, Path] = Field(default_factory=dict)
+    limits: dict[str, Limit] = Field(default_factory=dict)
+    runs: dict[str, Recipe] = Field(default_factory=dict)
+    tables: dict[str, Table] = Field(default_factory=dict)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:

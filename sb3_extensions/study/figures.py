@@ -1,4 +1,4 @@
-"""The thesis's Figures 4 to 7, and learning curves for any study. Bands and bars are 95% intervals over seeds."""
+"""The thesis's Figures 4 to 7, and learning curves for any study. Intervals are over seeds."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -72,7 +72,7 @@ def _least_favourable(estimates: dict[str, Estimate], band: Band) -> str:
 
 
 def _claims(results: Results) -> Iterator[tuple[str, str, dict[str, Array], Band, str]]:
-    """The claim, the thesis's figure, each case's differences by seed, their claimed band and their format."""
+    """The claim, the thesis's figure, each case's differences by seed, their claimed band and format."""
     value, both, rate, money = results.values, (FREE, BASED), ".1%", ",.0f"
 
     def each(names: Iterable[str], difference: Callable[[str], Array]) -> dict[str, Array]:

@@ -16,10 +16,11 @@ from sb3_extensions.study.findings import NEGLIGIBLE, findings
 from sb3_extensions.study.results import Results
 
 _FINDINGS_NOTE = (
-    "Figures are differences, paired by seed. A finding holds if its interval lies on the claimed side of zero, "
-    f"and does not if it lies on the other; 'alike' means within {100 * NEGLIGIBLE:g} points, the thesis's own seed noise. "
-    "A claim about several agents shows its least favourable case. No interval is widened for the number of claims. "
-    "The thesis's figures come from other scenarios, so compare their signs and not their sizes."
+    "Figures are differences, paired by seed. A finding holds if its interval lies on the claimed side of "
+    f"zero, and does not if it lies on the other; 'alike' means within {100 * NEGLIGIBLE:g} points, the "
+    "thesis's own seed noise. A claim about several agents shows its least favourable case. No interval is "
+    "widened for the number of claims. The thesis's figures come from other scenarios, so compare their "
+    "signs and not their sizes."
 )
 
 
@@ -122,8 +123,8 @@ def _lengths(results: Results) -> Sheet:
         for (method, effort, steps), times in groups.items()
     ]
     note = (
-        f"The study took {results.cpu_seconds / 60:.1f} CPU minutes. An effort of 1 is the method's usual length. "
-        "Shorter runs may stop before they converge, which favours whatever learns soonest."
+        f"The study took {results.cpu_seconds / 60:.1f} CPU minutes. An effort of 1 is the method's usual "
+        "length. Shorter runs may stop before they converge, which favours whatever learns soonest."
     )
     return Sheet("Run lengths", ["Method", "Effort", "PPO's steps", "Runs", "CPU seconds a run"], rows, note)
 

@@ -88,7 +88,8 @@ def run_study(
     check_runs(study, inputs)
     descriptions = {name: inputs.describe(recipe) for name, recipe in study.runs.items()}
     keys: dict[str, list[str]] = {name: [] for name in study.runs}
-    jobs, names = {}, {}
+    jobs: dict[str, Job] = {}
+    names: dict[str, str] = {}
     for seed in range(study.seeds):  # so that a study cut short has whole seeds
         for name, recipe in study.runs.items():
             keys[name].append(key := job_key(descriptions[name], job := Job(recipe, seed)))
@@ -142,8 +143,8 @@ def _notes(study: Study, inputs: Inputs, quick: bool) -> list[str]:
     market = (
         f"Each seed draws {inputs.n_scenarios:,} scenarios of its own from the {problem.market.model} market"
         if inputs.scenarios is None
-        else f"Each seed splits the same {len(inputs.scenarios):,} scenarios anew, so the intervals leave out "
-        "some of the scenarios' own sampling error"
+        else f"Each seed splits the same {len(inputs.scenarios):,} scenarios anew, so the intervals leave "
+        "out some of the scenarios' own sampling error"
     )
     return [
         *["This is the quick form. Its runs are too short to learn, so its figures mean nothing."] * quick,

@@ -7,6 +7,7 @@ from typing import Any
 from gbwm_gym.markets.resampling import block_bootstrap
 from gbwm_gym.problem import HistoryMarket, Problem
 from gbwm_gym.problem.limits import Limit
+from gbwm_gym.problem.plan import Goal
 from sb3_extensions.study.description import EQUAL, Recipe, Study, Table
 from sb3_extensions.study.inputs import Inputs
 
@@ -32,9 +33,9 @@ LAGS = {f"VAR({lags})-P": f"var{lags}" for lags in (4, 5, 6)}
 PROPOSED = {"Random forest": "forest", "Neural network": "network", "Combination": "combination"}
 GOAL_SCALES = (1, 1.5, 2)
 NOTE = (
-    "The thesis's experiments use PPO alone, with our fast settings and our standardised state, whose measure "
-    "of wealth already allows for the time left. -P forecasters are pooled over the training scenarios, and "
-    "-H ones are fitted on the history, or without one on a single 31-year path."
+    "The thesis's experiments use PPO alone, with our fast settings and our standardised state, whose "
+    "measure of wealth already allows for the time left. -P forecasters are pooled over training scenarios, "
+    "and -H ones are fitted on the history, or without one on a single 31-year path."
 )
 RESAMPLED = "resampled history"
 _ABLATIONS: dict[str, dict[str, Any]] = {
@@ -79,7 +80,7 @@ def quick_form(study: Study, inputs: Inputs) -> tuple[Study, Inputs]:
     """Two seeds of very short runs on few scenarios; ten years in place of the thesis's plan."""
     study = study.replace(seeds=min(study.seeds, 2), effort=study.effort / 100, n_scenarios=300)
     if study.plan is None:
-        inputs = replace(inputs, problem=Problem(years=10, goals=[{"year": 10, "amount": 130_000}]))
+        inputs = replace(inputs, problem=Problem(years=10, goals=(Goal(year=10, amount=130_000),)))
     return study, replace(
         inputs,
         effort=study.effort,
@@ -159,7 +160,8 @@ def _tables(runs: dict[str, Recipe], markets: tuple[str, ...], by_utility: bool)
         "5": table(
             "Table 5: behaviour cloning, model-free",
             cloning[FREE],
-            note="The hindsight expert keeps Table 4's limits, as in the thesis. The goal-aware one keeps the plan's.",
+            note="The hindsight expert keeps Table 4's limits, as in the thesis. "
+            "The goal-aware one keeps only the plan's.",
         ),
         "5-model-based": table("Table 5: behaviour cloning, model-based", cloning[BASED]),
         "6": table(
@@ -168,7 +170,7 @@ def _tables(runs: dict[str, Recipe], markets: tuple[str, ...], by_utility: bool)
             views=["perfect"],
             against=None,
             against_view="test",
-            note="These agents are shown the future. The figures measure trust in forecasts, and no strategy.",
+            note="These agents are shown the future. The figures only measure trust in forecasts.",
         ),
         "7": table(
             "Table 7: forecast errors on training scenarios",
@@ -182,7 +184,7 @@ def _tables(runs: dict[str, Recipe], markets: tuple[str, ...], by_utility: bool)
             map(on_history, (EQUAL_WEIGHTS, FREE, BASED)),
             views=["backtest"],
             measures=["final_wealth", "mean_return", "downside_deviation_ratio", "volatility"],
-            note="The agents were trained on a VAR fitted to the built-in US history, the tested years included. "
+            note="The agents were trained on a VAR fitted to the built-in US history, tested years and all. "
             * own_market
             + "There is one history, so the intervals cover the seeds' noise and not history's.",
         ),
@@ -206,7 +208,8 @@ def _tables(runs: dict[str, Recipe], markets: tuple[str, ...], by_utility: bool)
             [DEFAULT, "Without gradient steps", *_ABLATIONS],
             views=["test", *markets],
             measures=aim,
-            note=f"Without PPO, its learning rate is 0. Without gradient steps, the run is {BASED}: PPO at its own settings.",
+            note="Without PPO, its learning rate is 0. "
+            f"Without gradient steps, the run is {BASED}: PPO at its own settings.",
         ),
         "variants": table(
             "Variants of our default method",

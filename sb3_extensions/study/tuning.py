@@ -91,7 +91,9 @@ def tune(
     folder = f"tuning-{key_of(inputs.describe(base))[:8]}" if folder is None else folder
     with runner(inputs, folder, n_workers, cluster, progress) as running:
         for first in range(0, n_trials, batch):
-            asked, jobs, names = [], {}, {}
+            asked = []
+            jobs: dict[str, Job] = {}
+            names: dict[str, str] = {}
             for _ in range(min(batch, n_trials - first)):
                 trial = search.ask()
                 recipe = recipe_for(

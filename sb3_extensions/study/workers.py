@@ -29,7 +29,7 @@ class Workers(Protocol):
 
 
 def connect(inputs: Inputs, n_workers: int | None, cluster: str | None) -> AbstractContextManager[Workers]:
-    """`cluster` is `dask=ADDRESS` or `ray=ADDRESS`. Otherwise there is a process for each core, unless told."""
+    """`cluster` is `dask=ADDRESS` or `ray=ADDRESS`. Without one, jobs run in local processes."""
     if cluster is None:
         return closing(_Processes(inputs, n_workers))
     kind, _, address = cluster.partition("=")
