@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -229,7 +228,7 @@ def test_a_frontier_needs_only_year_and_wealth(gbwm):
 
 
 def test_a_client_with_nothing_yet():
-    strategy = replace(equal_weights(FAMILY, ASSETS), wealth_range=None)
+    strategy = equal_weights(FAMILY, ASSETS)
     assert not advise(strategy, Clients.of(strategy, 0, 0, {"cash": 0})).trades.any()
 
 

@@ -53,7 +53,8 @@ class Clients:
     ) -> Self:
         """From numbers or `(n,)` arrays. Holdings are money, or beside a wealth also weights or percent."""
         held = _by_asset(strategy, {} if holdings is None else holdings)
-        (n,) = np.broadcast_shapes((1,), *map(np.shape, (year, wealth, price_level, *held)))
+        given = [values for values in (year, wealth, price_level, *held) if values is not None]
+        (n,) = np.broadcast_shapes((1,), *map(np.shape, given))
         labels = np.arange(1, n + 1) if names is None else np.broadcast_to(names, n)
         place = place or (lambda row: f"client {labels[row]}" if n > 1 else "")
 
@@ -127,9 +128,9 @@ class Clients:
 
     def __getitem__(self, chosen: Array) -> Self:
         rows = np.arange(len(self))[chosen]
-        columns = (column[rows] for column in (self.names, self.year, self.wealth, self.price_level))
+        columns = {name: getattr(self, name)[rows] for name in ("names", "year", "wealth", "price_level")}
         holdings = None if self.holdings is None else self.holdings[rows]
-        return type(self)(*columns, holdings, lambda row: self.place(rows[row]))  # type: ignore[call-arg]
+        return replace(self, **columns, holdings=holdings, place=lambda row: self.place(int(rows[row])))
 
 
 def refuse(wrong: Array, place: Place, cause: Callable[[int], str]) -> None:

@@ -88,7 +88,7 @@ class Graph:
         arguments = [self._new("loop") for _ in range(len(start) + 2)]
         going, state = step(arguments[0], *arguments[2:])
         results = [self.op("Identity", value) for value in (going, *state)]
-        kinds = [(INT, []), (BOOL, []), *[(FLOAT, None)] * len(start)]
+        kinds: list[tuple[int, list[int] | None]] = [(INT, []), (BOOL, []), *[(FLOAT, None)] * len(start)]
         inputs, outputs = (
             [
                 helper.make_tensor_value_info(value.name, *kind)

@@ -9,7 +9,8 @@ from gbwm_gym.analysis.advice import funded_names
 from gbwm_gym.arrays import Array
 from gbwm_gym.strategies import Strategy
 
-_REACH = 20  # below the plan's smallest amount and above its total, where a strategy states no narrower range
+_REACH = 20  # below the plan's smallest amount and above its total, where a strategy states no range
+_MARGIN = 1.001  # keeps rounded wealths within the range
 
 
 def policy_table(strategy: Strategy, n_wealths: int = 100) -> pa.Table:
@@ -35,5 +36,6 @@ def _wealths(strategy: Strategy, year: int, count: int) -> Array:
     low, high = amounts[amounts > 0].min(initial=amounts.max() or 1) / _REACH, (amounts.sum() or 1) * _REACH
     if strategy.wealth_range is not None:
         least, most = strategy.wealth_range[year]
-        low, high = least * 1.001 or min(low, most / _REACH), min(most / 1.001, high)
+        high = most / _MARGIN if np.isfinite(most) else high
+        low = least * _MARGIN or min(low, high / _REACH)
     return np.unique([float(f"{wealth:.4g}") for wealth in np.geomspace(low, high, count)])

@@ -105,7 +105,7 @@ def _left(schedule: Schedule, state: _State, choice: Value) -> Value:
 def _glide_path(strategy: GlidePath, state: _State) -> _Action:
     by_year = np.array([strategy.weights(year) for year in range(strategy.problem.years)])
     weights = (state.wealth.repeated(0) + state.year).pick(by_year)
-    return _Action(weights, strategy.funding and _chosen(strategy.funding, state), None)
+    return _Action(weights, _chosen(strategy.funding, state) if strategy.funding else None, None)
 
 
 def _table(strategy: TableStrategy, state: _State) -> _Action:
@@ -146,8 +146,10 @@ def _policy(strategy: PolicyStrategy, state: _State) -> _Action:
             choice = ((action.op("Gather", n_assets, axis=1).clip(-1.0, 1.0) + 1.0) / 2.0 * n_sets).cast(INT)
     if strategy.problem.limits and not interface.limited:
         weights = nearest_allowed(strategy.allowed, weights)
-    logits = strategy.critic and run_network(strategy.critic, observations).op("Gather", 0, axis=1)
-    return _Action(weights, choice, logits and 0.5 + 0.5 * (0.5 * logits).op("Tanh"))
+    if strategy.critic is None:
+        return _Action(weights, choice, None)
+    logits = run_network(strategy.critic, observations).op("Gather", 0, axis=1)
+    return _Action(weights, choice, 0.5 + 0.5 * (0.5 * logits).op("Tanh"))
 
 
 def _observe(interface: Interface, state: _State, wealth: Value) -> Value:
