@@ -34,7 +34,9 @@ class Sheet(NamedTuple):
 def introduction(results: Results) -> list[str]:
     lines = [
         *results.notes,
-        f"Figures are means over {results.n_seeds} seeds, with 95% intervals; p is from a paired t-test. "
+        f"Figures are means over {results.n_seeds} seeds, with 95% intervals; p is from a paired t-test."
+        if results.n_seeds > 1
+        else "One seed gives no intervals and decides nothing.",
         "Rates are in percent, and money is today's.",
     ]
     if results.n_missing:

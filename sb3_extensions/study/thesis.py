@@ -12,7 +12,7 @@ from sb3_extensions.study.description import EQUAL, Recipe, Study, Table
 from sb3_extensions.study.inputs import Inputs
 
 # Shares of each method's usual length, at which five seeds take minutes on two cores.
-PPO_EFFORT, DEFAULT_EFFORT = 0.3, 0.4
+PPO_EFFORT, DEFAULT_EFFORT = 0.28, 0.36
 FREE, BASED, EQUAL_WEIGHTS, RANDOM_WALK, DEFAULT = (
     "Model-free",
     "VAR(3)-P",
@@ -78,7 +78,7 @@ def on_history(name: str) -> str:
 
 def quick_form(study: Study, inputs: Inputs) -> tuple[Study, Inputs]:
     """Two seeds of very short runs on few scenarios; ten years in place of the thesis's plan."""
-    study = study.replace(seeds=min(study.seeds, 2), effort=study.effort / 100, n_scenarios=300)
+    study = study.replace(seeds=min(study.seeds, 2), effort=study.effort / 20, n_scenarios=300)
     if study.plan is None:
         inputs = replace(inputs, problem=Problem(years=10, goals=(Goal(year=10, amount=130_000),)))
     return study, replace(
