@@ -54,7 +54,7 @@ def _ascend(strategy: GlidePath, objective: PathObjective, n_steps: int, constan
         (batch,) = objective.batches(strategy, 1, _DECISIONS)
         tensor = torch.tensor(ends, dtype=torch.float32, requires_grad=True)
         weights = tensor.T @ torch.cat([1 - batch.observations, batch.observations])
-        gradient = torch.autograd.grad(objective(weights.T, batch), tensor)[0].numpy()
+        gradient = torch.autograd.grad(batch.value(weights.T), tensor)[0].numpy()
         velocity = 0.6 * velocity + (gradient.sum(0) if constant else gradient)
         spread = np.ptp(velocity, axis=1).max() + 1e-30
         ends = projection(ends + 0.4 * (1 - progress) ** 1.5 * velocity / spread)

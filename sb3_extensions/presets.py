@@ -7,6 +7,8 @@ from typing import Any, Literal
 from gbwm_gym.forecasts import Forecaster
 from gbwm_gym.problem.section import unknown
 
+_ADAM = {"eps": 1e-5, "fused": True}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -55,8 +57,23 @@ class Settings:
         if not 0 < self.effort <= 1000:
             raise ValueError(f"effort must be above 0 and at most 1000, not {self.effort}")
 
-    def scaled(self, count: int, least: int = 1) -> int:
-        return max(round(count * self.effort), least)
+    @property
+    def lengths(self) -> tuple[int, int, int]:
+        """The rollouts, the paths in each and the gradient steps before each, at this effort."""
+        root = self.effort**0.5
+        if self.gradient_steps:
+            return (
+                max(round(self.n_rollouts * root), 2),
+                self.n_envs,
+                max(round(self.gradient_steps * root), 1),
+            )
+        # PPO's critic needs many rollouts to carry the goal's value back, so a short run has smaller ones.
+        share = min(root, 1) if self.method == "ppo" else 1
+        return (
+            max(round(self.n_rollouts * self.effort / share), 1),
+            2 * max(round(self.n_envs * share / 2), 1),
+            0,
+        )
 
 
 @dataclass(frozen=True)
@@ -70,7 +87,8 @@ class Annealed:
 
 
 def ppo_arguments(settings: Settings) -> dict[str, Any]:
-    return _PRESETS[settings.method][1]() | settings.ppo
+    shared = {"policy": "MlpPolicy", "n_epochs": 2, "gamma": 1.0}
+    return shared | _PRESETS[settings.method][1]() | settings.ppo
 
 
 def preset(method: str = "default", **changes: Any) -> Settings:
@@ -79,21 +97,26 @@ def preset(method: str = "default", **changes: Any) -> Settings:
     return Settings(method=method, **own | changes)
 
 
-def _fast_ppo(rate: float, gae_lambda: float, log_deviation: float, batch_size: int) -> dict[str, Any]:
+def _ppo_beside_gradient_steps() -> dict[str, Any]:
     from torch import nn
 
     return {
-        "policy": "MlpPolicy",
-        "learning_rate": Annealed(rate),
-        "batch_size": batch_size,
-        "n_epochs": 2,
-        "gamma": 1.0,
-        "gae_lambda": gae_lambda,
-        "policy_kwargs": {
-            "activation_fn": nn.ReLU,
-            "log_std_init": log_deviation,
-            "optimizer_kwargs": {"eps": 1e-5, "fused": True},
-        },
+        "learning_rate": Annealed(1e-4),
+        "batch_size": 2560,
+        "gae_lambda": 0.9,
+        "policy_kwargs": {"activation_fn": nn.ReLU, "log_std_init": -1.0, "optimizer_kwargs": _ADAM},
+    }
+
+
+def _ppo_alone() -> dict[str, Any]:
+    """Its gradient is noisy, so it does best with a small actor, a short trace and wide exploration."""
+    layers = {"pi": [32], "vf": [64, 64]}
+    return {
+        "learning_rate": Annealed(4e-3),
+        "batch_size": 1024,
+        "gae_lambda": 0.3,
+        "max_grad_norm": 100.0,
+        "policy_kwargs": {"net_arch": layers, "log_std_init": 1.0, "optimizer_kwargs": _ADAM},
     }
 
 
@@ -108,7 +131,7 @@ def _thesis_ppo() -> dict[str, Any]:
         "gamma": 0.99,
         "gae_lambda": 0.9,
         "clip_range": 0.1,
-        "policy_kwargs": {"optimizer_kwargs": {"eps": 1e-5, "fused": True}},
+        "policy_kwargs": {"optimizer_kwargs": _ADAM},
     }
 
 
@@ -122,8 +145,8 @@ _THESIS = {
     "train_within_limits": False,
 }
 _PRESETS: dict[str, tuple[dict[str, Any], Callable[[], dict[str, Any]]]] = {
-    "default": ({}, lambda: _fast_ppo(1e-4, 0.9, -1.0, 2560)),
-    "ppo": ({"gradient_steps": 0, "n_envs": 512, "n_rollouts": 150}, lambda: _fast_ppo(3e-3, 0.4, 1.0, 1024)),
+    "default": ({}, _ppo_beside_gradient_steps),
+    "ppo": ({"gradient_steps": 0, "n_envs": 512, "n_rollouts": 150}, _ppo_alone),
     "thesis": (_THESIS, _thesis_ppo),
 }
 METHODS = tuple(_PRESETS)

@@ -33,6 +33,7 @@ from sb3_extensions.floor import FloorPenalty
 from sb3_extensions.pathwise.coverage import wealth_range
 from sb3_extensions.pathwise.pool import PathPool
 from sb3_extensions.presets import Settings, ppo_arguments, preset
+from sb3_extensions.threads import second_core, unsplit
 from sb3_extensions.trainer_view import TrainerView, trainer_interface
 from sb3_extensions.vec_env import BatchedVecEnv
 
@@ -94,14 +95,15 @@ def train(
     )
     model = _model(interface, training, settings, floor, seed, torch_device)
 
-    n_rollouts, n_steps = _lengths(settings)
+    n_rollouts, _, n_steps = settings.lengths
     gradient = GradientCallback(n_steps, extra_paths=settings.extra_paths, floor=floor)
     bar = ProgressCallback(validation)
     ours: list[BaseCallback] = [validation, curve, FloorCallback(validation, floor)]
     ours += [gradient] * (n_steps > 0) + [bar] * progress
     interrupted = False
     try:
-        model.learn(n_rollouts * model.n_steps * model.n_envs, [*ours, *callbacks])
+        with unsplit():
+            model.learn(n_rollouts * model.n_steps * model.n_envs, [*ours, *callbacks])
     except KeyboardInterrupt:
         if validation.best is None:
             raise
@@ -115,12 +117,17 @@ def train(
     covered = wealth_range(problem, wealth)
     model.get_env().set_attr("interface", replace(interface, funding=strategy.interface.funding))  # type: ignore[union-attr]
     effort = min(settings.effort, 0.25) if interrupted else settings.effort
-    if settings.critic:
-        pool = getattr(gradient, "pool", None) or PathPool(strategy, training, np.random.default_rng(seed))
-        trusted = validation.best is validation.latest  # the last ending is the one on extra paths
-        strategy = replace(
-            strategy, critic=fit_critic(strategy, pool, covered, "mix" if trusted else "given", effort)
+    with second_core() as beside:
+        baselines = (
+            beside.submit(fit_baselines, problem, split.train, seed, effort) if settings.baselines else None
         )
+        if settings.critic:
+            pool = getattr(gradient, "pool", None) or PathPool(
+                strategy, training, np.random.default_rng(seed)
+            )
+            trusted = validation.best is validation.latest  # the last ending is the one on extra paths
+            critic = fit_critic(strategy, pool, covered, "mix" if trusted else "given", effort)
+            strategy = replace(strategy, critic=critic)
     record = Record(
         method=settings.method,
         seed=seed,
@@ -131,7 +138,7 @@ def train(
         seen=np.concatenate([signatures(split.train), signatures(split.validation)]),
         typical_wealth=np.median(wealth, axis=0),
         curve=curve.curve,
-        baselines=fit_baselines(problem, split.train, seed, effort) if settings.baselines else {},
+        baselines=baselines.result() if baselines else {},
         notes=(
             *["Training was interrupted; this is the best strategy up to then."] * interrupted,
             *[_RESAMPLED_NOTE] * resampled,
@@ -146,14 +153,6 @@ _RESAMPLED_NOTE = (
 )
 
 
-def _lengths(settings: Settings) -> tuple[int, int]:
-    """The rollouts, and the gradient steps before each, that make up the effort."""
-    if not settings.gradient_steps:
-        return settings.scaled(settings.n_rollouts), 0
-    root = settings.effort**0.5
-    return max(round(settings.n_rollouts * root), 2), max(round(settings.gradient_steps * root), 1)
-
-
 def _model(
     interface: Interface,
     scenarios: Scenarios,
@@ -163,12 +162,13 @@ def _model(
     device: torch.device,
 ) -> PPO:
     problem, arguments = interface.problem, ppo_arguments(settings)
-    env = GBWMVectorEnv(settings.n_envs, problem, scenarios[:_MOST_FOR_PPO])
+    n_envs = settings.lengths[1]
+    env = GBWMVectorEnv(n_envs, problem, scenarios[:_MOST_FOR_PPO])
     shaped = (
         VectorShapedReward(env, settings.alpha_1, settings.alpha_2) if settings.reward == "shaped" else env
     )
     # Equal batches: a short last one would weigh as much as the others, and SB3 warns of it.
-    n_samples = settings.n_envs * problem.years
+    n_samples = n_envs * problem.years
     sizes = [size for size in range(2, n_samples + 1) if n_samples % size == 0]
     arguments["batch_size"] = min(sizes, key=lambda size: abs(size - arguments["batch_size"]))
     model = PPO(

@@ -1,5 +1,6 @@
 """Gradient steps through the books, between PPO's rollouts."""
 
+from concurrent.futures import Future
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -8,12 +9,14 @@ import numpy as np
 import torch
 from torch import nn
 
+from gbwm_gym.strategies import PolicyStrategy
 from sb3_extensions.agents import actor_layers, as_strategy
 from sb3_extensions.callbacks.rollouts import RolloutCallback
 from sb3_extensions.floor import FloorPenalty
 from sb3_extensions.pathwise.actors import weights_of
-from sb3_extensions.pathwise.objective import PathObjective
+from sb3_extensions.pathwise.objective import Batch, PathObjective
 from sb3_extensions.pathwise.pool import PathPool, Source
+from sb3_extensions.threads import second_core
 
 _SHRINKAGE = 3e-4  # keeps a softmax out of the corners, where its gradient dies
 _STEPS_ON_A_SAMPLE = 40
@@ -62,31 +65,49 @@ class GradientCallback(RolloutCallback):
             self.pool, self.floor or FloorPenalty(strategy.problem), device=self.model.device
         )
         self.stride = self.model.n_steps * env.num_envs / self.locals["total_timesteps"]  # type: ignore[attr-defined]
+        self._interface, self._n_runs = strategy.interface, -(-self.n_steps // _STEPS_ON_A_SAMPLE)
+        self._upcoming: Future[list[Batch]] | None = None
         self._fork: Any = None
         self._source: Source = "given"
 
     def _on_rollout_start(self) -> None:
-        # A first policy need not wait for the extra paths.
-        if self.extra_paths and self.pool.n_signals and self.pool.extra is None and self.progress > 0:
-            self.pool.add_extra_paths(effort=self.n_steps / self.stride / 3000)
-            self._source = "mix"
         start = self._position()
-        stride = self.stride / (1 - _ENDING) if self.pool.extra is not None else self.stride
-        strategy = self.objective.revalue(as_strategy(self.model), start)
-        if strategy.interface.funding is not None:
-            self.training_env.set_attr("interface", strategy.interface)
+        stride = self.stride if self.pool.extra is None else self.stride / (1 - _ENDING)
         positions = start + stride * (np.arange(self.n_steps) + 0.5) / self.n_steps
-        for run in np.array_split(positions, -(-self.n_steps // _STEPS_ON_A_SAMPLE)):
-            strategy = replace(strategy, actor=as_strategy(self.model).actor)
-            batches = self.objective.batches(strategy, len(run), self.batch_size, self._source)
-            for position, batch in zip(run, batches, strict=True):
-                rate = self.learning_rate * min(position / _WARM_UP, max(1 - position, 0))
-                self.optimizer.param_groups[0]["lr"] = float(rate)
-                self.optimizer.zero_grad()
-                actions = self.actor(batch.observations.T)
-                loss = -self.objective(weights_of(actions, strategy.interface), batch)
-                (loss + _SHRINKAGE * (1 - position) * actions.square().mean()).backward()
-                self.optimizer.step()
+        # The second core prepares the next batches, with the actor as it stands, while this one learns.
+        with second_core() as beside:
+            upcoming = self._upcoming or beside.submit(self._batches, as_strategy(self.model), start)
+            for number, run in enumerate(np.array_split(positions, self._n_runs)):
+                batches = upcoming.result()
+                upcoming = beside.submit(self._batches, as_strategy(self.model), None if number else start)
+                for position, batch in zip(run, batches, strict=False):
+                    self._learn(batch, position)
+        self._upcoming = upcoming
+        upcoming.result()  # raises what went wrong there
+        if self._interface.funding is not None:
+            funding = self.objective.valuation.funding
+            self.training_env.set_attr("interface", replace(self._interface, funding=funding))
+
+    def _batches(self, strategy: PolicyStrategy, revalue_at: float | None) -> list[Batch]:
+        if revalue_at is not None:
+            # A first policy need not wait for the extra paths.
+            if self.extra_paths and self.pool.n_signals and self.pool.extra is None and revalue_at > 0:
+                self.pool.add_extra_paths(effort=self.n_steps / self.stride / 3000)
+                self._source = "mix"
+            self.objective.revalue(strategy, revalue_at)
+        strategy = strategy.with_funding(self.objective.valuation.funding)
+        return self.objective.batches(
+            strategy, -(-self.n_steps // self._n_runs), self.batch_size, self._source
+        )
+
+    def _learn(self, batch: Batch, position: float) -> None:
+        rate = self.learning_rate * min(position / _WARM_UP, max(1 - position, 0))
+        self.optimizer.param_groups[0]["lr"] = float(rate)
+        self.optimizer.zero_grad()
+        actions = self.actor(batch.observations.T)
+        value = batch.value(weights_of(actions, self._interface))
+        (_SHRINKAGE * (1 - position) * actions.square().mean() - value).backward()
+        self.optimizer.step()
 
     def _position(self) -> float:
         """How far along the schedule this rollout starts, going back to the fork for the second ending."""
