@@ -13,6 +13,7 @@ from sb3_extensions.pathwise.pool import PathPool, Source
 from sb3_extensions.pathwise.rollout import roll_out
 
 _DECISIONS = 1_200_000
+_LEAST_EFFORT = 0.6  # a hasty policy may be poor, but its stated chance must still be true
 _CHUNK_PATHS = 4096
 _STEPS, _BATCH, _WIDTH = 900, 2048, 64
 
@@ -21,6 +22,7 @@ def fit_critic(
     strategy: PolicyStrategy, pool: PathPool, wealth_range: Array, source: Source, effort: float
 ) -> Network | None:
     """PPO's own critic judges a noisy policy's utility. This one gives the chance that advice states."""
+    effort = max(effort, _LEAST_EFFORT)
     n_chunks = max(round(_DECISIONS * effort / strategy.problem.years / _CHUNK_PATHS), 1)
     chunks = [_outcomes(strategy, pool, wealth_range, source) for _ in range(n_chunks)]
     observations, successes = (
@@ -34,7 +36,7 @@ def fit_critic(
         nn.Linear(_WIDTH, 1),
     )
     optimizer = torch.optim.AdamW(critic.parameters(), weight_decay=0.1, fused=True)
-    n_steps = max(round(_STEPS * effort), 200)
+    n_steps = round(_STEPS * effort)
     for step in range(n_steps):
         optimizer.param_groups[0]["lr"] = 1e-2 * (1 - step / n_steps)
         optimizer.zero_grad()

@@ -76,7 +76,7 @@ def test_the_stated_chance_is_calibrated(training):
     for wealth in (70, 100, 150):
         problem = PLAN.replace(initial_wealth=wealth)
         stated = training.strategy.chance(0, np.full(len(fresh), wealth), past=fresh.past(0)).mean()
-        assert stated == pytest.approx(evaluate(training.strategy, problem, fresh).success_rate, abs=0.05)
+        assert stated == pytest.approx(evaluate(training.strategy, problem, fresh).success_rate, abs=0.03)
 
 
 def test_evaluation_leaves_out_what_training_saw_however_the_file_was_rewritten(training, scenarios):
@@ -132,7 +132,7 @@ def test_the_best_constant_mix_is_as_good_as_a_search():
 
 
 def test_a_floor_is_honoured_or_said_to_be_out_of_reach():
-    settings = replace(BARE, effort=0.15)
+    settings = replace(BARE, effort=0.4)
     free, bound, hopeless = (
         train(SIMPLE.replace(downside={"floor": floor}), settings=settings).comparison
         for floor in (None, 85, 130)
