@@ -31,7 +31,7 @@ def workbook(path, **sheets):
     return path
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -50,6 +50,18 @@ def test_spelling_and_layout_change_nothing(tmp_path, text, encoding):
     table = read(tmp_path, text, encoding)
     assert list(table.text("client")) == ["Zoë", "007"]
     assert table.matrix(["wealth", "stocks"]).tolist() == [[150000, 0.125], [1234.5, -0.05]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+@pytest.mark.parametrize("n_before", [0, 600_000])
+def test_other_encodings_are_refused_and_never_guessed(tmp_path, encoding, n_before):
+    with pytest.raises(ValueError, match="not UTF-8 text: save it as 'CSV UTF-8'"):
+        read(tmp_path, "client,wealth\n" + "Ann,1000\n" * n_before + "Zoë,5\n", encoding)
+
+
+@pytest.mark.parametrize("label", ["Total", "Total:", "Grand total"])
+def test_a_total_is_no_record(tmp_path, label):
+    assert list(read(tmp_path, f"client,wealth\nA,1\n#2,2\n{label},3\n").numbers("wealth")) == [1, 2]
 
 
 @given(

@@ -34,6 +34,13 @@ def plain_name(cell: str) -> str:
     return " ".join(re.sub(f"^'(?={FORMULA_START})", "", cell).split())
 
 
+def replace_matches(cells: pa.ChunkedArray, pattern: str, replacement: str) -> pa.ChunkedArray:
+    """Most columns have no match, and looking for one is quicker than replacing."""
+    if pc.any(pc.match_substring_regex(cells, pattern)).as_py():
+        return pc.replace_substring_regex(cells, pattern, replacement)
+    return cells
+
+
 def is_value(cell: str) -> bool:
     """Whether a cell holds a number, or a date in figures."""
     return _VALUE.fullmatch(re.sub(_ORNAMENT, "", cell)) is not None
@@ -59,7 +66,7 @@ def parse_numbers(cells: pa.ChunkedArray, decimal: str | None) -> Numbers:
         ("[\u00a0\u202f\u2009'\u2019]", " "),
         (r"^\((.+)\)$|^([^-]+)-$", r"-\1\2"),  # accountants' negatives
     ):
-        bare = pc.replace_substring_regex(bare, pattern, replacement)
+        bare = replace_matches(bare, pattern, replacement)
     point, comma = _read(bare, _WITH_POINT, "[, ]"), _read(bare, _WITH_COMMA, "[. ]")
     no_point, no_comma = np.isnan(point), np.isnan(comma)
     proves_point, proves_comma = (no_comma & ~no_point).any(), (no_point & ~no_comma).any()

@@ -1,10 +1,9 @@
 """CSV files, whatever their separator and decimal mark."""
 
 import csv
-import io
 import re
 from collections.abc import Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,19 +29,24 @@ class _Layout(NamedTuple):
 
 def read_delimited(path: Path, required: Sequence[str] | None) -> Table:
     try:
-        layout, cells = _read_regular(path, required)
-    except (pa.ArrowInvalid, UnicodeDecodeError):
-        layout, cells = _read_irregular(path, required)
+        with path.open(encoding="utf-8-sig") as file:
+            layout = _layout(path, file.read(_HEAD_CHARACTERS), required)
+        try:
+            cells = _read_regular(path, layout)
+        except pa.ArrowInvalid:
+            cells = _read_irregular(path, layout)
+    except UnicodeDecodeError:
+        raise ValueError(
+            f"{path} is not UTF-8 text: save it as 'CSV UTF-8', or give an Excel or Parquet file"
+        ) from None
     first = layout.n_skipped + 1
     return Table(
         str(path), cells.rename_columns(layout.names), range(first, first + len(cells)), layout.decimal
     )
 
 
-def _read_regular(path: Path, required: Sequence[str] | None) -> tuple[_Layout, pa.Table]:
+def _read_regular(path: Path, layout: _Layout) -> pa.Table:
     """The fast path, for rows of one length. Columns of fractions are parsed as they are read."""
-    with path.open(encoding="utf-8-sig") as file:
-        layout = _layout(path, file.read(_HEAD_CHARACTERS), required)
     types = {str(position): pa.string() for position in range(len(layout.names))}
     if layout.decimal:
         # A label such as 12.10 must stay text, which is affordable unless the file is large.
@@ -52,7 +56,7 @@ def _read_regular(path: Path, required: Sequence[str] | None) -> tuple[_Layout, 
             if any(map(fraction.fullmatch, cells)) and all(map(is_value, filter(None, cells))):
                 types[str(position)] = pa.float64()
     block_size = max(2**20, 2**14 * len(types))
-    return layout, pyarrow.csv.read_csv(
+    return pyarrow.csv.read_csv(
         path,
         pyarrow.csv.ReadOptions(skip_rows=layout.n_skipped, column_names=list(types), block_size=block_size),
         pyarrow.csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
@@ -60,16 +64,15 @@ def _read_regular(path: Path, required: Sequence[str] | None) -> tuple[_Layout, 
     )
 
 
-def _read_irregular(path: Path, required: Sequence[str] | None) -> tuple[_Layout, pa.Table]:
-    import charset_normalizer
+def _read_irregular(path: Path, layout: _Layout) -> pa.Table:
+    """For short rows, such as notes, and for words among fractions, both of which Arrow refuses."""
     import pandas as pd
 
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    content = str(text or "\0").lstrip("\ufeff")
-    layout = _layout(path, content[:_HEAD_CHARACTERS], required)
     try:
         frame = pd.read_csv(
-            io.BytesIO(content.encode()),
+            path,
+            encoding="utf-8-sig",
+            compression=None,
             sep=layout.separator,
             names=range(len(layout.names)),
             dtype="string[pyarrow]",
@@ -78,13 +81,13 @@ def _read_irregular(path: Path, required: Sequence[str] | None) -> tuple[_Layout
         )
     except pd.errors.ParserError as error:
         raise ValueError(f"{path}: {str(error).split('C error: ')[-1].strip()}") from None
-    return layout, pa.Table.from_pandas(frame, preserve_index=False).slice(layout.n_skipped)
+    return pa.Table.from_pandas(frame, preserve_index=False).slice(layout.n_skipped)
 
 
 def _layout(path: Path, start: str, required: Sequence[str] | None) -> _Layout:
     if "\0" in start:
         raise ValueError(f"{path} is not a table: give a CSV, Excel (.xlsx, .xls) or Parquet (.parquet) file")
-    lines = list(islice(io.StringIO(start, newline=None), HEAD_ROWS))
+    lines = [f"{line}\n" for line in start.split("\n", HEAD_ROWS)[:HEAD_ROWS]]
     separator = _separator(lines)
     try:
         head = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator)]

@@ -15,7 +15,8 @@ from gbwm_gym.tables.table import Table
 
 HEAD_ROWS = 100  # how far down a header may be
 _SURE_HEADERS = {"scenario", "year", "date"}  # beside these, a number such as 2040 is a name
-_FOOTER = re.compile(r"#.*|(sources?|notes?)\b.*|(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
+_NOTE = re.compile(r"#.*|(sources?|notes?)\b.*", re.IGNORECASE)
+_SUMMARY = re.compile(r"((grand )?totals?|sum|average|mean|sources?|notes?):?", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[]?(|-|[%$€£]|usd|eur|gbp|chf|percent|fraction|years?)[)\]]?", re.IGNORECASE)
 
 
@@ -84,7 +85,7 @@ def row_text(table: Table, row: int) -> list[str]:
 
 def _is_footer(table: Table, row: int) -> bool:
     cells = [cell for cell in row_text(table, row) if cell]
-    if _FOOTER.fullmatch(cells[0]) and (len(cells) == 1 or cells[0].isalpha()):
+    if _SUMMARY.fullmatch(cells[0]) or (len(cells) == 1 and _NOTE.fullmatch(cells[0])):
         return True
     # A lone cell straight under the data may be a record that lacks its values, so that one stays.
     if len(cells) > 1 or len(table.columns) == 1 or is_value(cells[0]) or cells[0].isalnum():

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from gbwm_gym.arrays import Array
 from gbwm_gym.names import name_key
-from gbwm_gym.tables.cells import FORMULA_START, MISSING_CODES, MISSING_WORDS, parse_numbers
+from gbwm_gym.tables.cells import FORMULA_START, MISSING_CODES, MISSING_WORDS, parse_numbers, replace_matches
 
 _BLOCK_ROWS = 65536  # a block of a matrix stays in the cache while it is filled and checked
 
@@ -65,7 +65,7 @@ class Table:
     def text(self, name: str) -> Array:
         """Strings, `(n_rows,)`, as written: `007` stays `007`. An empty cell gives an empty string."""
         cells = self.column(name).cast(pa.string()).fill_null("")
-        return pc.replace_substring_regex(cells, f"^'({FORMULA_START})", r"\1").to_numpy()
+        return replace_matches(cells, f"^'({FORMULA_START})", r"\1").to_numpy()
 
     def numbers(self, name: str, allow_missing: bool = False) -> Array:
         """Finite floats, `(n_rows,)`. A gap or a code such as -99.99 is refused, or is NaN if allowed."""

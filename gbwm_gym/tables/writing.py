@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from gbwm_gym.files import PathLike, atomic_path
-from gbwm_gym.tables.cells import FORMULA_START
+from gbwm_gym.tables.cells import FORMULA_START, replace_matches
 from gbwm_gym.tables.reading import PARQUET_SUFFIXES
 
 if TYPE_CHECKING:
@@ -28,8 +27,6 @@ def write_table(frame: pd.DataFrame | pa.Table, path: PathLike) -> None:
 
     In CSV, text that would run as a formula gets a leading apostrophe, which `read_table` drops.
     """
-    import pyarrow.parquet as pq
-
     check_table_suffix(path)
     table = frame if isinstance(frame, pa.Table) else pa.Table.from_pandas(frame, preserve_index=False)
     with atomic_path(path) as scratch:
@@ -39,10 +36,12 @@ def write_table(frame: pd.DataFrame | pa.Table, path: PathLike) -> None:
                 pa.table([_as_text(column) for column in table.columns], names=names), scratch
             )
         else:
+            import pyarrow.parquet as pq
+
             pq.write_table(table, scratch, use_dictionary=False)
 
 
 def _as_text(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return cells
-    return pc.replace_substring_regex(cells.cast(pa.string()), f"^({FORMULA_START})", r"'\1")
+    return replace_matches(cells.cast(pa.string()), f"^({FORMULA_START})", r"'\1")
