@@ -103,7 +103,8 @@ def test_days_and_months_in_doubt_are_refused(tmp_path):
         (PRICES / 100, "--values"),
         (pd.DataFrame({"fund": 100 * MONTHS, "price": PRICES / 10}), "--values"),
         (pd.DataFrame({"fund": 100 * MONTHS, "inflation": MONTHS / 10}), "--values"),
-        (pd.DataFrame({"Open": PRICES, "Close": PRICES}), "'Close' is not an asset's total return"),
+        (pd.DataFrame({"Open": PRICES, "Close": PRICES}), "'Open' is not an asset's total return"),
+        (PRICES.rename("Close"), "'Close' is not an asset's total return"),
         (pd.DataFrame({"Jan": 0.01, "Feb": 0.02}, [2000, 2001]), "a column for each month"),
         (pd.Series([0.1, 0.2, 0.1, 0.3], [2000, 2001, 2003, 2004], name="fund"), "the year 2002 is missing"),
     ],
@@ -111,6 +112,37 @@ def test_days_and_months_in_doubt_are_refused(tmp_path):
 def test_bad_histories_name_the_cause_and_the_place(csv, frame, message):
     with pytest.raises(ValueError, match=message):
         History.read(csv(frame))
+
+
+PAIR = pd.DataFrame({"fund": MONTHS, "other": MONTHS})
+YEARLY = pd.DataFrame({"fund": RIGHT, "other": RIGHT}, [2000, 2001, 2002])
+
+
+@pytest.mark.parametrize(
+    ("frame", "option"),
+    [
+        (MONTHS.mask(DATES == "2000-04-30"), "first_year"),
+        (MONTHS.drop("2000-04-30"), "first_year"),
+        (PRICES.mask(DATES == "1999-12-31"), "first_year"),
+        (MONTHS[:-2].mask(DATES[:-2] == "2002-12-31", -99.99), "last_year"),
+        (MONTHS.drop("2002-04-30"), "last_year"),
+        (YEARLY.assign(other=[np.nan, *RIGHT[1:]]), "first_year"),
+        (YEARLY.assign(other=[*RIGHT[:2], np.nan]), "last_year"),
+    ],
+)
+def test_a_gap_in_the_first_or_last_year_is_refused_until_that_year_is_left_out(csv, gbwm, frame, option):
+    with pytest.raises(ValueError, match=rf"missing.*set {option} \(.*\) to 2001"):
+        History.read(path := csv(frame))
+    right = RIGHT[1:] if option == "first_year" else RIGHT[:2]
+    np.testing.assert_allclose(History.read(path, **{option: 2001}).returns[:, 0], right)
+    assert gbwm("history", path, f"--{option.replace('_', '-')}", 2001).status == 0
+
+
+def test_a_series_may_start_years_late_and_returns_may_start_with_an_empty_row(csv):
+    late = PAIR.assign(other=MONTHS.mask(DATES < "2001-06"))
+    np.testing.assert_allclose(History.read(csv(late)).returns, [[RIGHT[2]] * 2])
+    changes = PRICES[DATES.month == 12].pct_change()
+    np.testing.assert_allclose(History.read(csv(changes)).returns[:, 0], RIGHT)
 
 
 def test_the_built_in_history_is_the_published_one(shared):

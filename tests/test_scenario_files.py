@@ -44,6 +44,27 @@ def test_long_tables_come_back_whatever_the_order(tmp_path_factory, seed, n_past
     assert (read.digest, list(read.ids), read.series) == (market.digest, list(ids), market.series)
 
 
+def test_a_volatile_assets_quarters_are_not_taken_for_years(csv):
+    quarters = np.random.default_rng(0).normal(0.022, 0.13, (50, 40))
+    with pytest.raises(ValueError, match="--steps-per-year"):
+        Scenarios.read({"emerging": csv(quarters, header=False)})
+
+
+@pytest.mark.parametrize("others", [["10Y Yield"], ["Cap Price", "Cap Income"]])
+def test_yields_and_parts_of_returns_are_not_taken_for_assets(csv, others):
+    path = csv(MARKET.to_frame().assign(**dict.fromkeys(others, 0.03)))
+    with pytest.raises(ValueError, match=f"'{others[0]}' is not an asset's total return.*--column"):
+        Scenarios.read(path)
+    np.testing.assert_allclose(Scenarios.read(path, columns={"sum": others}).returns, 0.03 * len(others))
+
+
+@pytest.mark.parametrize("header", ["Inflation (%)", "inflation_rate"])
+def test_inflation_by_a_longer_name_is_no_asset(csv, header):
+    assert (
+        Scenarios.read(csv(MARKET.to_frame().rename(columns={"inflation": header}))).digest == MARKET.digest
+    )
+
+
 def test_percent_is_recognised_and_letter_case_does_not_matter(csv):
     frame = MARKET.to_frame()
     frame[list(MARKET.series)] *= 100

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from enum import StrEnum
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -101,8 +101,8 @@ def history(
         str | None, typer.Option(help="The sheet of a workbook that has several tables.")
     ] = None,
     day_first: DayFirst = None,
-    first_year: int | None = None,
-    last_year: int | None = None,
+    first_year: Annotated[int | None, typer.Option(help="Leave out earlier years, and their gaps.")] = None,
+    last_year: Annotated[int | None, typer.Option(help="Leave out later years, and their gaps.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compound dated prices or returns to full years, and join files by year."""
@@ -113,9 +113,8 @@ def history(
     _check_output(out, *(path for _, path in sources))
     if not sources and (column or values or sheet):
         raise ValueError("--column, --values and --sheet describe files, and none is given")
-    parts = _read_histories(
-        sources, summed_columns(column), for_all_or_by_name(values, "KIND"), sheet, day_first
-    )
+    read = partial(History.read, day_first=day_first, first_year=first_year, last_year=last_year)
+    parts = _read_histories(sources, summed_columns(column), for_all_or_by_name(values, "KIND"), sheet, read)
     joined = reduce(History.join, parts or [History.built_in()]).between(first_year, last_year)
     if out:
         write_table(joined.to_frame().reset_index(), out)
@@ -186,11 +185,10 @@ def _read_histories(
     columns: dict[str, list[str]] | None,
     values: str | dict[str, str] | None,
     sheet: str | None,
-    day_first: bool | None,
+    read: Callable[..., History],
 ) -> list[History]:
     """A named file takes the options given for its name, and the other file takes the rest."""
     from gbwm_gym.markets.columns import series_name
-    from gbwm_gym.markets.history import History
     from gbwm_gym.tables.reading import WORKBOOK_SUFFIXES
 
     names, columns = [name for name, _ in sources], columns or {}
@@ -205,12 +203,10 @@ def _read_histories(
         own_sheet = sheet if len(sources) == 1 or path.lower().endswith(WORKBOOK_SUFFIXES) else None
         if name is None:
             kinds = other_values if isinstance(values, dict) else values
-            histories.append(History.read(path, other_columns or None, kinds, own_sheet, day_first))
+            histories.append(read(path, other_columns or None, kinds, own_sheet))
             continue
         kind = values.get(name) if isinstance(values, dict) else values
-        one = History.read(
-            path, {name: columns[name]} if name in columns else None, kind, own_sheet, day_first
-        )
+        one = read(path, {name: columns[name]} if name in columns else None, kind, own_sheet)
         if len(one.series) > 1:
             raise ValueError(f"{path} has {len(one.series)} series; choose one with --column {name}=HEADER")
         histories.append(replace(one, series=(series_name(name),)))
@@ -262,5 +258,6 @@ def _show(
     print_table(["Yearly return", "Mean", "Deviation", "Lowest", "Highest"], rows)
     if INFLATION not in series:
         print("There is no inflation series, so a plan must state a rate, such as inflation = 0.02.")
+        print("Every series above counts as an asset. If one of them is inflation, give it that name.")
     if out:
         print(f"Wrote {out}")

@@ -70,6 +70,8 @@ class History:
         values: str | Mapping[str, str] | None = None,
         sheet: str | None = None,
         day_first: bool | None = None,
+        first_year: int | None = None,
+        last_year: int | None = None,
     ) -> History:
         """Read dated returns or prices, and keep the full years that all series have. See docs/history.md.
 
@@ -78,10 +80,11 @@ class History:
             values: `returns`, `percent`, `levels` or `factors`, for all series or for each by name.
             sheet: the sheet of a workbook that has several tables.
             day_first: whether 01/02/2000 is in February.
+            first_year, last_year: keep only this span, outside which values may be missing.
         """
         from gbwm_gym.markets.history_files import read_history
 
-        return read_history(path, columns, values, sheet, day_first)
+        return read_history(path, columns, values, sheet, day_first, first_year, last_year)
 
     @classmethod
     def built_in(cls) -> History:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import reduce
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +19,25 @@ from gbwm_gym.tables.cells import is_value
 from gbwm_gym.tables.layout import row_text
 
 _DATE_HEADERS = ("date", "observation date", "year", "month", "quarter", "period", "time", "datum")
-_NOT_A_RETURN = re.compile(r"-rf$|\bexcess\b|premium \(|risk premium|^(close|volume)$|(?<!high.)\byield$")
 _LONGEST_CLOSURE = 14  # days between two rows of a daily or weekly file
 
 
+class _Yearly(NamedTuple):
+    """One series, by calendar year."""
+
+    returns: dict[int, float]
+    filled: set[int]  # the years within its first and last value
+    spanned: set[int]  # the years within the file's first and last row
+
+
 def read_history(
-    path: PathLike, columns: Columns | None, values: Values, sheet: str | None, day_first: bool | None
+    path: PathLike,
+    columns: Columns | None,
+    values: Values,
+    sheet: str | None,
+    day_first: bool | None,
+    first_year: int | None,
+    last_year: int | None,
 ) -> History:
     """See `History.read`."""
     wanted = [
@@ -48,7 +61,10 @@ def read_history(
         table.source, samples, values, steps_per_year, signed, _numeric_columns(table, finest)
     )
 
-    histories = []
+    # Returns that were worked out from prices begin with an empty row.
+    listed = np.arange(len(table)) >= all(table.text(header)[0] == "" for header, *_ in headers.values())
+    blocks = [(finest & _is_usual(dates, finest, steps_per_year), steps_per_year), (is_year, 1)]
+    yearly = {}
     for name, column in series.items():
         if kinds[name] in ("levels", "factors") and len(headers[name]) > 1:
             raise ValueError(
@@ -56,10 +72,58 @@ def read_history(
             )
         if fault := impossible(column, kinds[name]):
             raise ValueError(f"{table.place(fault[0], name)}: {fault[1]}")
-        by_year = _full_years(dates[finest], column[finest], kinds[name], steps_per_year)
-        by_year |= _full_years(dates[is_year], column[is_year], kinds[name], 1)
-        histories.append(_consecutive(table, dates, column, name, by_year))
-    return reduce(History.join, histories)
+        by_year: dict[int, float] = {}
+        filled, spanned = set(), set()
+        for rows, steps in blocks:
+            by_year |= _full_years(dates[rows], column[rows], kinds[name], steps)
+            filled |= _years_spanned(dates[rows & ~np.isnan(column)], kinds[name], steps)
+            spanned |= _years_spanned(dates[rows & listed], kinds[name], steps)
+        if not filled:
+            raise ValueError(f"{table.source}, {name}: there is no full calendar year")
+        yearly[name] = _Yearly(by_year, filled, spanned)
+
+    years = _common_years(table.source, yearly, first_year, last_year)
+    for name, own in yearly.items():
+        for year in years:
+            if year not in own.returns:
+                blank = np.isnan(series[name]) & (dates[:, 0] <= year)
+                blank &= dates[:, 0] >= year - (kinds[name] == "levels")
+                raise ValueError(_gap(table, name, year, years, blank))
+    returns = [[own.returns[year] for own in yearly.values()] for year in years]
+    return History(np.array(returns), tuple(yearly), np.array(years))
+
+
+def _common_years(
+    source: str, yearly: Mapping[str, _Yearly], first_year: int | None, last_year: int | None
+) -> range:
+    """The years that must be whole. A series may start or end years from the file's edge, but not one."""
+    first, last = (
+        max(min(own.filled) for own in yearly.values()),
+        min(max(own.filled) for own in yearly.values()),
+    )
+    spanned = set.intersection(*(own.spanned for own in yearly.values()))
+    first -= first - 1 == min(spanned, default=None)
+    last += last + 1 == max(spanned, default=None)
+    years = range(
+        first if first_year is None else max(first, first_year),
+        1 + (last if last_year is None else min(last, last_year)),
+    )
+    if not years:
+        shared = f"; they share only {first} to {last}" if first <= last else ""
+        raise ValueError(f"{source}: no full year is left that all series have{shared}")
+    return years
+
+
+def _gap(table: Table, name: str, year: int, years: range, blank: Array) -> str:
+    cause = f"{table.source}, {name}: the year {year} is missing, incomplete or repeated"
+    if blank.any():
+        place = table.place(int(blank.argmax()), name)
+        cause = f"{place}: a value of {year} is missing (empty, NaN or a code such as -99.99)"
+    if len(years) == 1:
+        return cause
+    if year - years[0] <= years[-1] - year:
+        return f"{cause}; mend it, or set first_year (--first-year) to {year + 1}"
+    return f"{cause}; mend it, or set last_year (--last-year) to {year - 1}"
 
 
 def _numeric_columns(table: Table, rows: Array) -> Iterator[Array]:
@@ -79,7 +143,7 @@ def _dated_rows(table: Table, day_first: bool | None) -> tuple[Table, Array, lis
             + joint
             + np.array([re.sub(r"(?i)^[qm](?=\d)", "", cell) for cell in table.text(part)], dtype=object)
         )
-    headers += filter(None, map(table.find, ("year", "month", "quarter")))
+    headers += filter(None, map(table.find, ("year", "month", "quarter", "day")))
     dates = parse_dates(table.source, list(cells), day_first)
     if name_key(headers[0]) == "year":  # a made-up history may count its years from 1
         dates = [
@@ -110,17 +174,11 @@ def _is_among_data(table: Table, dates: Sequence[object], row: int, cell: str) -
 
 
 def _default_columns(table: Table, stem: str) -> Mapping[str, str] | None:
-    """A download of one fund's prices holds one series, and a factor file holds no asset as it stands."""
+    """A download of one fund's prices holds one series."""
     if adjusted := table.find("adj close", "adjusted close", "adj. close"):
         return {stem: adjusted}
     if all(table.has(month) for month in ("jan", "feb")) or table.has("january"):
         raise ValueError(f"{table.source} has a column for each month; it needs a row for each date")
-    for name in table.columns:
-        if _NOT_A_RETURN.search(name_key(name)):
-            raise ValueError(
-                f"{table.source}: {name!r} is not an asset's total return or price with dividends; "
-                "name the series to read with columns (--column NAME=HEADER)"
-            )
     return None
 
 
@@ -147,15 +205,23 @@ def _day_numbers(dates: Array) -> Array:
     return months.astype("datetime64[D]").astype(int) + dates[:, 2]
 
 
+def _is_usual(dates: Array, rows: Array, steps_per_year: int) -> Array:
+    """Among yearly rows, one from part of the way through its year is no year's end."""
+    return (steps_per_year > 1) | (dates[:, 1] == np.bincount(dates[rows, 1]).argmax())
+
+
+def _years_spanned(dates: Array, kind: str, steps_per_year: int) -> set[int]:
+    """The years that would be full if nothing were missing between the first row and the last."""
+    if not len(dates):
+        return set()
+    first = dates[0, 0] + (kind == "levels" or not _starts_year(dates[0], steps_per_year))
+    return set(range(first, dates[-1, 0] + _ends_year(dates[-1], steps_per_year)))
+
+
 def _full_years(dates: Array, numbers: Array, kind: str, steps_per_year: int) -> dict[int, float]:
     """The return of each year that these rows cover from end to end."""
     if kind == "levels":  # only the ends of the years matter
         dates, numbers = dates[~np.isnan(numbers)], numbers[~np.isnan(numbers)]
-    if steps_per_year == 1 and len(
-        dates
-    ):  # a last row from part of the way through its year is no year's end
-        usual = dates[:, 1] == np.bincount(dates[:, 1]).argmax()
-        dates, numbers = dates[usual], numbers[usual]
     years = {int(year): dates[:, 0] == year for year in np.unique(dates[:, 0])}
     closed = {year: rows for year, rows in years.items() if _ends_year(dates[rows][-1], steps_per_year)}
     if kind == "levels":
@@ -169,6 +235,11 @@ def _full_years(dates: Array, numbers: Array, kind: str, steps_per_year: int) ->
     }
 
 
+def _starts_year(when: Array, steps_per_year: int) -> bool:
+    _, month, day = when
+    return bool(month == 1 and day <= 7 if steps_per_year > 12 else month <= 12 // steps_per_year)
+
+
 def _ends_year(when: Array, steps_per_year: int) -> bool:
     _, month, day = when
     if steps_per_year > 12:
@@ -178,23 +249,7 @@ def _ends_year(when: Array, steps_per_year: int) -> bool:
 
 def _has_every_step(dates: Array, steps_per_year: int) -> bool:
     if steps_per_year > 12:
-        starts = dates[0, 1] == 1 and dates[0, 2] <= 7
-        return bool(starts and np.diff(_day_numbers(dates)).max() <= _LONGEST_CLOSURE)
+        starts = _starts_year(dates[0], steps_per_year)
+        return bool(starts and np.diff(_day_numbers(dates)).max(initial=0) <= _LONGEST_CLOSURE)
     steps = (dates[:, 1].clip(min=1) - 1) * steps_per_year // 12
     return np.array_equal(steps, np.arange(steps_per_year))
-
-
-def _consecutive(table: Table, dates: Array, numbers: Array, name: str, by_year: dict[int, float]) -> History:
-    """A series may start late or end early, and may have no gap in between."""
-    if not by_year:
-        raise ValueError(f"{table.source}, {name}: there is no full calendar year")
-    years = range(min(by_year), max(by_year) + 1)
-    for year in years:
-        if year not in by_year:
-            if (gaps := np.flatnonzero((dates[:, 0] == year) & np.isnan(numbers))).size:
-                place = table.place(int(gaps[0]), name)
-                raise ValueError(
-                    f"{place}: a value of {year} is missing (empty, NaN or a code such as -99.99)"
-                )
-            raise ValueError(f"{table.source}, {name}: the year {year} is missing, incomplete or repeated")
-    return History(np.array([[by_year[year]] for year in years]), (name,), np.array(years))

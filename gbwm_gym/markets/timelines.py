@@ -12,7 +12,8 @@ from gbwm_gym.sizes import MAX_YEARS
 
 STEPS_BY_UNIT = {"year": 1, "quarter": 4, "month": 12}
 _FIRST_CALENDAR_YEAR = 1900
-_YEARLY_DEVIATION = 0.12  # the least that equities show in a year, and more than they show in a quarter
+_YEARLY_DEVIATION = 0.12  # the least that equities show in a year
+_YEARLY_MEAN = 0.035  # as a quarter's, it would be 15% a year
 
 
 class Timeline(NamedTuple):
@@ -87,10 +88,10 @@ def looks_yearly(numbers: Array, kind: str) -> bool:
         return False
     mean, deviation = returns.mean(), returns.std()
     if deviation >= _YEARLY_DEVIATION:
-        return bool(mean < deviation)
-    return bool(
-        returns.shape[1] % 4 > 1 and 0.02 <= mean <= 0.12
-    )  # too much for a month, and no whole quarters
+        # A volatile asset moves as much in a quarter, but does not earn as much.
+        return bool(mean < deviation and (mean >= _YEARLY_MEAN or returns.shape[1] % 4))
+    # Too much for a month, and no whole quarters.
+    return bool(returns.shape[1] % 4 > 1 and 0.02 <= mean <= 0.12)
 
 
 def to_years(steps: Steps, kinds: list[str], steps_per_year: int) -> tuple[Array, int]:
