@@ -110,6 +110,21 @@ def test_the_lead_matches_a_worked_example():
     assert "wealth is typically 90,000, or 20,000 short. The worst 5% of markets end with 70,000 on" in text
 
 
+def test_runs_of_reused_years_are_not_called_forecasting():
+    # Good and bad years alternate, so every path meets the goal, and three shuffled paths in four.
+    years = np.tile([[0.3, -0.1], [-0.1, 0.3]], (200, 1))[..., None]
+    problem = Problem(
+        years=2, inflation=0, goals=[{"year": 2, "amount": 110_000}], market={"model": "history"}
+    )
+    comparison = compare(equal_weights(problem, ("fund",)), problem, Scenarios(years, ("fund",)))
+    assert comparison.evaluation.success_rate - comparison.shuffled.success_rate == pytest.approx(
+        0.25, abs=0.05
+    )
+    text = text_of(report_html(comparison))
+    assert "no sign of skill" in text and "by block bootstrap" in text
+    assert not re.search("forecast|predictab|patterns", text)
+
+
 def test_only_certainty_is_shown_as_certain():
     assert list(map(words.chance, (0, 1e-4, 0.004, 0.5, 0.996, 0.9999))) == [
         "0%",

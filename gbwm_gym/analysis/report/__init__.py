@@ -50,6 +50,7 @@ def report_html(comparison: Comparison) -> str:
         by_utility=by_utility,
         gains=comparison.gains("utility" if by_utility else "success_rate"),
         forecast_gain=evaluation.minus(comparison.shuffled, "success_rate"),
+        resampled=scenarios.repeats_years,
         measures={
             name: (label, money if style == ",.0f" else style) for name, (label, style) in MEASURES.items()
         },

@@ -116,7 +116,8 @@ def assumptions(comparison: Comparison) -> dict[str, list[str]]:
     if record is not None and not record.drawn:
         described = "The scenarios that were supplied."
     elif isinstance(market, HistoryMarket):
-        method = f"blocks of {market.block_years} years" if market.method == "bootstrap" else "a fitted VAR"
+        blocks = f"blocks of {market.block_years} years" if market.block_years else "block bootstrap"
+        method = blocks if market.method == "bootstrap" else "a fitted VAR"
         described = f"Resampled from {market.file or 'the built-in US history'}, by {method}."
         described += "".join(
             f" The mean of {a} is moved to {r:.2%}." for a, r in market.expected_returns.items()
