@@ -29,6 +29,18 @@ def command(gbwm):
     return lambda *arguments: gbwm("advise", "s.gbwm", "--recent", "recent.csv", *arguments)
 
 
+def test_a_row_without_a_name_is_not_advised(tmp_path):
+    (path := tmp_path / "c.csv").write_text("Customer,cash\nAl,100000\nBo,50000\n,150000\n")
+    with pytest.raises(ValueError, match="row 4, Customer: the cell is empty"):
+        Clients.read(path, STRATEGY, year=0)
+
+
+def test_an_asset_may_begin_with_an_equals_sign(gbwm):
+    equal_weights(Problem(inflation=0), ("=cmd", "<b>")).save("s.gbwm")
+    result = gbwm("advise", "s.gbwm", "--year", 0, "--holding", "=cmd=1000", "--out", "a.csv")
+    assert result.status == 0 and pd.read_csv("a.csv")["trade_=cmd"][0] == -502.5
+
+
 def test_a_worked_example():
     problem = Problem(
         years=4, trading_cost=0.01, goals=[{"year": 2, "amount": 1000}, {"year": 4, "amount": 1}]

@@ -18,8 +18,7 @@ from gbwm_gym.analysis.report import report_html
 from gbwm_gym.tables import write_table
 
 USUAL_CLIENTS = 100_000
-# Starts the command, then only reads the file.
-_READ_AND_START = "import sys, pandas, gbwm_gym.cli as cli; cli.build_app(); pandas.read_csv(sys.argv[1])"
+_IMPORT_PANDAS = "import time; t = time.perf_counter(); import pandas; print(time.perf_counter() - t)"
 
 
 def run(quick: bool) -> Iterator[Result]:
@@ -56,16 +55,19 @@ def _advice(strategy: Strategy, path: Path, count: int, repeats: int) -> Iterato
 
     arguments = ("advise", path, "--clients", clients, "--recent", recent, "--out", "advice.csv")
     ours = min(gbwm(*arguments) for _ in range(repeats))
-    bare = min(python("-c", _READ_AND_START, clients) for _ in range(repeats))
+    starting = min(gbwm("advise", "--help").seconds for _ in range(repeats))
+    importing = min(float(python("-c", _IMPORT_PANDAS).output) for _ in range(repeats))
+    reading = seconds(lambda: pd.read_csv(clients), repeats)
     yield Result(
-        f"gbwm advise on {count:,} clients, over starting the command and reading their file with pandas",
-        ours.seconds / bare.seconds,
+        f"gbwm advise on {count:,} clients, over gbwm advise --help plus pandas.read_csv of their file",
+        ours.seconds / (starting + reading),
         "speed",
         at_most=3 if count == USUAL_CLIENTS else None,
-        beside=f"{ours.seconds:.2f} s and {bare.seconds:.2f} s; {ours.peak_megabytes:.0f} MB at the peak",
+        beside=f"{ours.seconds:.2f} s, {starting:.2f} s and {reading:.2f} s; "
+        f"{ours.seconds / (starting + importing + reading):.1f} times if importing pandas counts as reading; "
+        f"{ours.peak_megabytes:.0f} MB at the peak",
     )
     advising = seconds(lambda: advise(strategy, Clients.read(clients, strategy), past), repeats)
-    reading = seconds(lambda: pd.read_csv(clients), repeats)
     yield Result(
         f"Reading and advising {count:,} clients in Python, over reading their file with pandas",
         advising / reading,

@@ -16,7 +16,7 @@ from gbwm_gym.problem.section import unknown
 from gbwm_gym.strategies import Strategy
 
 Place = Callable[[int], str]
-NAME_COLUMNS = ("client", "client id", "id", "client name", "name", "account")
+NAME_COLUMNS = ("client", "client id", "id", "client name", "name", "account", "customer", "investor")
 _WEIGHT_TOLERANCE = 0.005  # lets weights be rounded to a tenth of a percent
 _MONEY_TOLERANCE = 0.001
 
@@ -116,6 +116,8 @@ class Clients:
                     )
             wealth, amounts = None, [table.numbers(name) for name in assets]
         names = table.text(label) if label else np.asarray(table.rows)
+        if label:  # a row without a name is often a total
+            refuse(names == "", lambda row: table.place(row, label), lambda _: "the cell is empty")
         table = replace(table, keys=(label,) if label else ())
         holdings, levels = (
             dict(zip(assets, amounts, strict=True)),

@@ -32,7 +32,8 @@ def named_file(text: str) -> tuple[str | None, str]:
 
 
 def _pair(text: str, what: str) -> tuple[str, str]:
-    name, _, value = text.partition("=")
+    name, _, value = text[1:].partition("=")  # a name may begin with an equals sign
+    name = text[:1] + name
     if not name.strip() or not value:
         raise ValueError(f"expected NAME={what}, not {text!r}")
     return name.strip(), value
