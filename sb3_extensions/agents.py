@@ -28,6 +28,8 @@ def as_strategy(model: BaseAlgorithm, env: Any = None) -> PolicyStrategy:
     interface = agent_interface(env)
     if (interface.observation_space, interface.action_space) != (model.observation_space, model.action_space):
         raise ValueError("the model was trained on other observations or actions than this environment has")
+    if model.get_env() is not None and interface.forecaster is not None:  # `env` may hold test scenarios
+        interface = replace(interface, forecaster=agent_interface(model.get_env()).forecaster)
     normaliser = model.get_vec_normalize_env() or (isinstance(env, VecEnv) and unwrap_vec_normalize(env))
     layers = actor_layers(model.policy)
     actor: Callable[[Array], Array] | None = None

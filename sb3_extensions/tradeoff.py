@@ -28,6 +28,4 @@ def shortfall_tradeoff(
         training = train(
             problem.replace(downside=Downside(shortfall_penalty=penalty)), scenarios, seed, settings=settings
         )
-        if training.interrupted:
-            raise KeyboardInterrupt
         yield penalty, evaluate(training.strategy, scenarios=training.split.test)

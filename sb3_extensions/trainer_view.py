@@ -20,6 +20,7 @@ from sb3_extensions.presets import Settings
 
 _SPREAD_SHARE = 0.3  # of the paths, which start with another wealth than the plan's
 _SPREAD = 5.0
+_LEAST_DEVIATION = 0.002
 
 
 def trainer_interface(
@@ -34,9 +35,8 @@ def trainer_interface(
     interface = Interface.thesis_state(
         problem, scenarios, actions=settings.actions, limited=settings.train_within_limits
     )
-    if blind:
-        interface = replace(interface, mean_returns=None)
-    elif settings.forecaster is not None:
+    interface = replace(interface, mean_returns=None if blind else scenarios.future.mean(axis=0).mean(axis=0))
+    if not blind and settings.forecaster is not None:
         interface = replace(
             interface, forecaster=fit_forecaster(settings.forecaster, scenarios, history, seed)
         )
@@ -49,10 +49,13 @@ def trainer_interface(
     real = (1 + sample.future[..., :-1]).clip(min=0.01) / (1 + sample.future[..., -1:])
     growth = float(np.exp(np.log(real.mean(axis=2)).mean()))
     volatility = float(np.log(real).std(axis=(0, 1)).mean().clip(min=0.03))
+    # Training teaches nothing about a series that never varies, so the policy must never see it vary.
+    deviations = signals.std(axis=(1, 2))
+    deviations = np.where(deviations < 1e-6, 1e9, deviations.clip(min=_LEAST_DEVIATION))
     return replace(
         interface,
         features=training_features(problem, growth, volatility),
-        signal_scaling=np.array([signals.mean(axis=(1, 2)), signals.std(axis=(1, 2)) + 1e-4], np.float32),
+        signal_scaling=np.array([signals.mean(axis=(1, 2)), deviations], np.float32),
         funding=FundingRule.whenever_affordable(problem.schedule)
         if settings.gradient_steps
         else interface.funding,

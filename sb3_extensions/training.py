@@ -19,6 +19,7 @@ from gbwm_gym.markets.history import History
 from gbwm_gym.problem import LognormalMarket, Problem
 from gbwm_gym.strategies import PolicyStrategy, Record
 from gbwm_gym.strategies.seen import signatures
+from gbwm_gym.strategies.simulation import simulate
 from gbwm_gym.wrappers import VectorShapedReward
 from sb3_extensions.baselines import fit_baselines
 from sb3_extensions.callbacks import (
@@ -31,8 +32,9 @@ from sb3_extensions.callbacks import (
 from sb3_extensions.critic import fit_critic
 from sb3_extensions.floor import FloorPenalty
 from sb3_extensions.pathwise.coverage import wealth_range
-from sb3_extensions.pathwise.pool import PathPool
+from sb3_extensions.pathwise.pool import PathPool, Source
 from sb3_extensions.presets import Settings, ppo_arguments, preset
+from sb3_extensions.safety import made_safer
 from sb3_extensions.threads import second_core, unsplit
 from sb3_extensions.trainer_view import TrainerView, trainer_interface
 from sb3_extensions.vec_env import BatchedVecEnv
@@ -43,17 +45,23 @@ _MOST_FOR_PPO = 30_000  # scenarios; its rollouts are too few to gain from more
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """What `train` gives. `interrupted` tells that Ctrl-C ended it early, with the best policy so far."""
+    """What `train` gives."""
 
     strategy: PolicyStrategy
     model: PPO
     split: Split
-    interrupted: bool
 
     @cached_property
     def comparison(self) -> Comparison:
         """The strategy beside its baselines on the test scenarios."""
         return compare(self.strategy, scenarios=self.split.test)
+
+
+class TrainingInterrupted(KeyboardInterrupt):
+    """Ctrl-C ended training early. `training` has the best strategy up to then."""
+
+    def __init__(self, training: Training) -> None:
+        self.training = training
 
 
 def train(
@@ -80,6 +88,7 @@ def train(
     if settings is not None and method not in (None, settings.method):
         raise ValueError(f"the settings are for the method {settings.method!r}; use preset({method!r}, ...)")
     problem, settings = problem or Problem(), settings or preset(method or "default")
+    problem = problem if scenarios is None else problem.on_assets(scenarios.assets)
     torch_device = _checked_device(device)
     fitted = scenarios_for(problem, scenarios, seed=seed)
     split = fitted.split(seed)
@@ -112,22 +121,34 @@ def train(
         if progress:
             bar.bar.stop()
 
-    assert validation.best is not None
-    strategy, wealth = validation.best.strategy, validation.best.evaluation.paths.wealth
-    covered = wealth_range(problem, wealth)
+    best = validation.best
+    assert best is not None
+    strategy, wealth, baselines = best.strategy, best.evaluation.paths.wealth, {}
     model.get_env().set_attr("interface", replace(interface, funding=strategy.interface.funding))  # type: ignore[union-attr]
     effort = min(settings.effort, 0.25) if interrupted else settings.effort
-    with second_core() as beside:
-        baselines = (
-            beside.submit(fit_baselines, problem, split.train, seed, effort) if settings.baselines else None
-        )
-        if settings.critic:
-            pool = getattr(gradient, "pool", None) or PathPool(
-                strategy, training, np.random.default_rng(seed)
+    try:
+        with second_core() as beside:
+            fitting = (
+                beside.submit(fit_baselines, problem, split.train, seed, effort)
+                if settings.baselines
+                else None
             )
-            trusted = validation.best is validation.latest  # the last ending is the one on extra paths
-            critic = fit_critic(strategy, pool, covered, "mix" if trusted else "given", effort)
-            strategy = replace(strategy, critic=critic)
+            if best.floor_gap:
+                strategy = made_safer(strategy, training)
+                wealth = simulate(strategy, problem, validation.scenarios).wealth
+            if settings.critic:
+                pool = getattr(gradient, "pool", None) or PathPool(
+                    strategy, training, np.random.default_rng(seed)
+                )
+                source: Source = (
+                    "mix" if best is validation.latest else "given"
+                )  # the last ending is on extra paths
+                strategy = replace(
+                    strategy, critic=fit_critic(strategy, pool, wealth_range(problem, wealth), source, effort)
+                )
+            baselines = fitting.result() if fitting else {}
+    except KeyboardInterrupt:
+        interrupted = True
     record = Record(
         method=settings.method,
         seed=seed,
@@ -138,13 +159,18 @@ def train(
         seen=np.concatenate([signatures(split.train), signatures(split.validation)]),
         typical_wealth=np.median(wealth, axis=0),
         curve=curve.curve,
-        baselines=baselines.result() if baselines else {},
+        baselines=baselines,
         notes=(
             *["Training was interrupted; this is the best strategy up to then."] * interrupted,
             *[_RESAMPLED_NOTE] * resampled,
         ),
     )
-    return Training(replace(strategy, wealth_range=covered, record=record), model, split, interrupted)
+    result = Training(
+        replace(strategy, wealth_range=wealth_range(problem, wealth), record=record), model, split
+    )
+    if interrupted:
+        raise TrainingInterrupted(result)
+    return result
 
 
 _RESAMPLED_NOTE = (
@@ -184,6 +210,6 @@ def _model(
 
 def _checked_device(name: str) -> torch.device:
     try:
-        return torch.zeros(1, device=name).device
+        return torch.zeros(1, device=name).add(torch.ones(1, device=name).cpu().item()).device
     except (RuntimeError, AssertionError) as error:
         raise ValueError(f"the device {name!r} cannot be used: {str(error).splitlines()[0]}") from None

@@ -153,3 +153,8 @@ def test_an_environment_loads_no_heavy_library():
         "print({'torch', 'cvxpy', 'statsmodels', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_without_past_years_the_first_observation_shows_no_returns(scenarios):
+    env = gym.make("GBWM-v0", scenarios=Scenarios(scenarios.future, scenarios.series))
+    assert not env.reset()[0][:8].any()

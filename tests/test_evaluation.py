@@ -66,3 +66,24 @@ def test_a_user_s_own_rule_sees_only_the_past_and_keeps_the_limits():
 
     assert evaluate(SimpleNamespace(decide=decide), problem, scenarios).mean_wealth == pytest.approx(1.25**3)
     assert seen == [(0, 2), (1, 3), (2, 4)]
+
+
+def test_shortfall_counts_unfunded_goals_and_unpaid_withdrawals():
+    flows = [{"first_year": 2, "last_year": 4, "amount": -40}]
+    problem = Problem(years=4, initial_wealth=50, cash_flows=flows, goals=[{"year": 1, "amount": 70}])
+    scenarios = Scenarios(np.zeros((2, 4, 2)), ("a", "inflation"))
+    assert evaluate(equal_weights(problem, "a"), problem, scenarios).shortfall == pytest.approx(70 + 120 - 50)
+
+
+def test_a_plan_with_other_choices_is_refused():
+    other = ONE_FUND.replace(goals=[*ONE_FUND.goals, {"year": 2, "amount": 1}])
+    with pytest.raises(ValueError, match="other goals"):
+        evaluate(equal_weights(ONE_FUND, ["portfolio_0"]), other)
+
+
+@pytest.mark.parametrize(
+    ("state", "message"), [({"holdings": [[50, 50]]}, "sum to 1"), ({"past": [[[-20, 3, 2]]]}, "percent")]
+)
+def test_decide_refuses_other_units(state, message):
+    with pytest.raises(ValueError, match=message):
+        equal_weights(Problem(), "ab").decide(1, [100], **state)

@@ -15,6 +15,10 @@ HEAD = "years = 5\ninitial_wealth = 10\n"
 def test_the_default_plan_is_the_thesis_s():
     assert Problem() == Problem.built_in("thesis")
     assert Problem(years=20).goals[0].year == 20
+    assert (
+        Problem().replace(cash_flows=[{"first_year": 1, "last_year": 2, "amount": -1}]).goals
+        == Problem().goals
+    )
 
 
 @pytest.mark.parametrize("name", ["thesis", "thesis-limits", "household", "frontier"])
@@ -46,8 +50,16 @@ def test_household_schedule():
         (HEAD + "inflation = 2" + GOAL, "inflation"),
         (HEAD + "initial_weights = {a = 0.5}" + GOAL, "sum to 0.5"),
         (HEAD + GOAL + "[market]\nmodel = 'frontier'\nmu = [0.1]\nsigma = [0.1, 0.2]", "mu has 1 values"),
-        (HEAD + GOAL + "[market]\nmodel = 'other'", "lognormal"),
+        (HEAD + GOAL + "[market]\nmodel = 'lognorm'", "did you mean 'lognormal'"),
         (HEAD + GOAL + "[limits.a]\nassets = ['x']", "needs min, max or both"),
+        (HEAD + GOAL + "[market]\nmu = [0.1]", "model is missing"),
+        (HEAD + "self = 1" + GOAL, "unknown key 'self'"),
+        (HEAD + GOAL + "implied = true", "unknown key 'implied'"),
+        ("years = true\ninitial_wealth = 1" + GOAL, "years must be a number"),
+        (
+            HEAD + "[[goals]]\nyear = 2\namount = 1\n[downside]\nshortfall_penalty = 1",
+            "needs a goal at the horizon",
+        ),
         ("years = = 5", "line 1"),
     ],
 )

@@ -88,3 +88,12 @@ def test_extra_paths_keep_the_dependence_and_their_surprises_cannot_be_foreseen(
     assert np.polyfit(drawn[:, 6], drawn[:, 7], 1)[0] == pytest.approx(0.6, abs=0.04)
     assert abs(np.corrcoef(drawn[:, 6], surprises[:, 7, 0])[0, 1]) < 0.03
     assert abs(surprises.mean()) < 1e-3
+
+
+def test_resampled_years_are_told_from_rounded_returns():
+    rng = np.random.default_rng(0)
+    history = rng.normal(0.05, 0.2, 60)
+    for n in (20, 2000):
+        assert Scenarios(rng.choice(history, (n, 10, 1)), ("a",)).repeats_years
+    for decimals in (2, 3, 6):
+        assert not Scenarios(rng.normal(0.05, 0.07, (2000, 10, 1)).round(decimals), ("a",)).repeats_years

@@ -82,10 +82,11 @@ def test_the_stated_chance_is_calibrated(training):
 def test_evaluation_leaves_out_what_training_saw_however_the_file_was_rewritten(training, scenarios):
     expected = evaluate(training.strategy, PLAN, training.split.test)
     reordered = scenarios.select(scenarios.series[::-1])
-    rounded = replace(reordered[::-1], returns=reordered.returns[::-1].round(6))
+    rounded = replace(reordered[::-1], returns=reordered.returns[::-1].round(3))
     for copy in (scenarios, reordered, rounded):
         result = evaluate(training.strategy, PLAN, copy)
-        assert (result.n_scenarios, result.success_rate) == (600, expected.success_rate)
+        assert result.n_scenarios == 600
+        assert result.success_rate == pytest.approx(expected.success_rate, abs=0.01 * (copy is rounded))
     with pytest.raises(ValueError, match="every one"):
         evaluate(training.strategy, PLAN, training.split.train)
 
@@ -140,7 +141,7 @@ def test_a_floor_is_honoured_or_said_to_be_out_of_reach():
     assert free.evaluation.floor_wealth.value < 70 and bound.floor_met
     assert bound.evaluation.success_rate > 0.25
     assert not hopeless.floor_met and "cannot be met" in hopeless.notes[-1]
-    assert hopeless.evaluation.floor_wealth.value > 95  # bills alone give about 102
+    assert hopeless.evaluation.floor_wealth.value > 101  # bills alone give about 102
 
 
 def test_a_penalty_trades_success_for_shortfall():
@@ -180,8 +181,10 @@ def test_ctrl_c_keeps_the_best_so_far(scenarios):
                 raise KeyboardInterrupt
             return True
 
-    training = train(PLAN, scenarios, settings=replace(BARE, effort=0.1), callbacks=[CtrlC()])
-    assert training.interrupted and len(training.strategy.record.curve["utility"]) == 2
+    with pytest.raises(KeyboardInterrupt) as stop:
+        train(PLAN, scenarios, settings=replace(BARE, effort=0.1), callbacks=[CtrlC()])
+    training = stop.value.training
+    assert len(training.strategy.record.curve["utility"]) == 2
     assert "interrupted" in training.comparison.notes[0]
     assert training.comparison.gains()["equal weights"].low > 0
 
@@ -189,3 +192,37 @@ def test_ctrl_c_keeps_the_best_so_far(scenarios):
 def test_a_device_that_is_absent_is_refused():
     with pytest.raises(ValueError, match="device 'cuda:99'"):
         train(device="cuda:99")
+
+
+def test_ctrl_c_after_the_last_rollout_keeps_the_strategy(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("sb3_extensions.training.fit_critic", interrupt)
+    with pytest.raises(KeyboardInterrupt) as stop:
+        train(SIMPLE, settings=replace(BARE, critic=True))
+    assert stop.value.training.comparison.gains()["equal weights"].low > 0
+
+
+def stocks_and_cash(rate):
+    stocks = np.random.default_rng(0).normal(0.07, 0.2, (2000, 8, 1)).clip(-0.9)
+    return Scenarios(np.concatenate([stocks, 0 * stocks + rate], axis=2), ("stocks", "cash"))
+
+
+def test_a_series_that_was_constant_in_training_does_not_steer_the_policy():
+    strategy = train(SIMPLE, stocks_and_cash(0.02), settings=BARE).strategy
+    usual, other = (
+        strategy.decide(3, [110], past=[[[0.1, *rates]] * 3]).weights for rates in [(0.02, 0), (0.021, 0.03)]
+    )
+    assert other == pytest.approx(usual, abs=1e-4)
+
+
+def test_a_floor_that_only_cash_meets_is_met():
+    problem = SIMPLE.replace(downside={"floor": 114})  # cash gives 100 * 0.995 * 1.02 ** 8 = 116.6
+    assert train(problem, stocks_and_cash(0.02), settings=BARE).comparison.floor_met
+
+
+def test_scenarios_replace_a_frontier_market():
+    problem = Problem.built_in("frontier").replace(years=8, goals=SIMPLE.goals)
+    strategy = train(problem, stocks_and_cash(0.02).with_inflation(0), settings=BARE).strategy
+    assert strategy.assets == ("stocks", "cash") and strategy.problem.trading_cost == 0.005

@@ -63,10 +63,12 @@ class Comparison:
         found = f"the worst {self.evaluation.problem.downside.tail:.0%} of outcomes average {worst:,.0f}"
         if self.floor_met:
             return f"The floor of {floor:,.0f} is met: {found}."
-        verdict = "cannot be met" if worst.high < floor else "is missed, though within the error of this test"
-        return (
-            f"The floor of {floor:,.0f} {verdict}: {found}. A floor of {max(worst.low, 0):,.0f} can be met."
+        verdict = (
+            "cannot be met by any strategy that training found"
+            if worst.high < floor
+            else "is missed, though within the error of this test"
         )
+        return f"The floor of {floor:,.0f} {verdict}: {found}. A floor of {worst.low:,.0f} can be met."
 
     def to_dict(self) -> dict[str, Any]:
         gains = {measure: self.gains(measure) for measure in ("success_rate", "utility")}

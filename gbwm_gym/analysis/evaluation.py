@@ -13,8 +13,10 @@ from gbwm_gym.markets import Scenarios, scenarios_for
 from gbwm_gym.problem import Problem
 from gbwm_gym.strategies.seen import was_seen
 from gbwm_gym.strategies.simulation import Paths, simulate
+from gbwm_gym.wrappers.rewards import LEAST_DEVIATION
 
 TAIL = 0.05
+_SIGNED = ("objective", "mean_return", "downside_deviation_ratio")
 FRESH_SEED = 2**32  # added to a training seed, it draws scenarios that training never saw
 # The label and number format of the measures that results show beside success and utility.
 MEASURES = {
@@ -52,6 +54,11 @@ class Evaluation:
         """Each path's value `(n,)` of the measures that are means."""
         paths, schedule = self.paths, self.problem.schedule
         shortfall = schedule.shortfall(paths.wealth[:, -1] - paths.ruined)
+        passed_over = sum(
+            ~self.goal_outcomes[label] * schedule.amounts[group].min()
+            for label, group in schedule.groups.items()
+            if self.problem.goals[group[0]].year < schedule.years
+        )
         utility = paths.funded @ schedule.utilities
         return {
             "success_rate": np.all([~paths.ruined, *self.goal_outcomes.values()], axis=0),
@@ -59,16 +66,16 @@ class Evaluation:
             "objective": utility - schedule.shortfall_penalty * shortfall,
             "ruin_rate": paths.ruined,
             "mean_wealth": paths.wealth[:, -1],
-            "shortfall": shortfall * schedule.final_cost,
+            "shortfall": shortfall * schedule.final_cost + passed_over + paths.unpaid,
             "mean_return": paths.returns.mean(1),
             "turnover": paths.turnover,
         }
 
     @cached_property
     def measures(self) -> dict[str, Estimate]:
-        """Every measure with its 95% interval. docs/evaluation.md defines them."""
+        """Every measure with its 95% interval. docs/training.md defines them."""
         final_wealth = self.paths.wealth[:, -1]
-        return {
+        measures = {
             name: (intervals.share if values.dtype == bool else intervals.mean)(values)
             for name, values in self.outcomes.items()
         } | {
@@ -77,6 +84,7 @@ class Evaluation:
             "conditional_value_at_risk": intervals.tail_mean(final_wealth, TAIL),
             "downside_deviation_ratio": self._downside_deviation_ratio(),
         }
+        return {name: each if name in _SIGNED else each.not_negative() for name, each in measures.items()}
 
     @cached_property
     def goal_chances(self) -> dict[str, Estimate]:
@@ -85,7 +93,7 @@ class Evaluation:
     @property
     def floor_wealth(self) -> Estimate:
         """The mean of the worst final wealths, over the tail that the plan's floor names."""
-        return intervals.tail_mean(self.paths.wealth[:, -1], self.problem.downside.tail)
+        return intervals.tail_mean(self.paths.wealth[:, -1], self.problem.downside.tail).not_negative()
 
     def minus(self, other: "Evaluation", measure: str = "utility") -> Estimate:
         """The paired difference from another strategy's evaluation on the same scenarios."""
@@ -109,7 +117,7 @@ class Evaluation:
         """Mean return over the root mean squared loss, with the delta method's interval over paths."""
         returns = self.outcomes["mean_return"]
         losses = (self.paths.returns.clip(max=0) ** 2).mean(1)
-        variance = max(losses.mean(), 1e-12)
+        variance = max(losses.mean(), LEAST_DEVIATION**2)
         ratio = returns.mean() / np.sqrt(variance)
         return intervals.mean(returns / np.sqrt(variance) - ratio * (losses - losses.mean()) / (2 * variance))
 

@@ -14,6 +14,9 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    def not_negative(self) -> "Estimate":
+        return Estimate(*(max(number, 0.0) for number in self))
+
     def __format__(self, spec: str) -> str:
         return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 

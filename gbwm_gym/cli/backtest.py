@@ -84,8 +84,6 @@ def _train(problem: Problem, earlier: History, effort: float, seed: int) -> Stra
         var_scenarios(*request) if market.method == "var" else block_bootstrap(*request, market.block_years)
     )
     training = train(problem, scenarios, seed=seed, settings=settings)
-    if training.interrupted:
-        raise KeyboardInterrupt
     return training.strategy
 
 

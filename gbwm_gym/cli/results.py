@@ -17,10 +17,9 @@ def print_comparison(comparison: Comparison) -> None:
 
     evaluation = comparison.evaluation
     problem, measures = evaluation.problem, evaluation.measures
-    print(
-        f"Tested on {evaluation.n_scenarios:,} unseen scenarios. "
-        "Amounts are in today's money; brackets are 95% intervals."
-    )
+    money = "nominal" if problem.inflation == 0 else "in today's money"
+    print(f"Tested on {evaluation.n_scenarios:,} unseen scenarios.", end=" ")
+    print(f"Amounts are {money}; brackets are 95% intervals.")
 
     by_utility = len(problem.goals) > 1
     gains = comparison.gains("utility" if by_utility else "success_rate")
@@ -46,10 +45,9 @@ def print_comparison(comparison: Comparison) -> None:
         )
     print_table(["This strategy", ""], rows)
 
-    print(
-        "Success with each year shuffled across scenarios, so that nothing can be forecast: "
-        f"{comparison.shuffled.measures['success_rate']:.1%}"
-    )
+    effect = "a gap is no sign of skill" if comparison.scenarios.repeats_years else "nothing can be forecast"
+    shuffled = comparison.shuffled.measures["success_rate"]
+    print(f"Success with each year shuffled across scenarios ({effect}): {shuffled:.1%}")
     if comparison.share_of_optimum is not None:
         print(
             f"Share of the optimum: {comparison.share_of_optimum:.2%} "

@@ -89,7 +89,7 @@ def afford(
         import sb3_extensions
 
         print("Training a strategy for the next amount...", file=sys.stderr)
-        settings = sb3_extensions.Settings(effort=effort)
+        settings = sb3_extensions.Settings(effort=effort, baselines=False, critic=False)
         return sb3_extensions.train(problem, paths, seed=seed, settings=settings).strategy
 
     problem = load_plan(plan)

@@ -63,24 +63,29 @@ def train(
     if report:
         check_writable(report, plan, scenarios, history, target)
     problem, market = load_plan(plan), load_scenarios(scenarios)
-    market = market and scenarios_for(problem, market)  # bad input should not wait for torch to load
+    if market is not None:  # bad input should not wait for torch to load
+        market = scenarios_for(problem.on_assets(market.assets), market)
     past = History.read(history) if history else None
 
     import sb3_extensions
 
     changes = {} if forecaster is None else {"forecaster": None if forecaster == "none" else forecaster}
     settings = sb3_extensions.preset(method, effort=effort, **changes)
-    training = sb3_extensions.train(
-        problem, market, seed, settings=settings, device=device, history=past, progress=True
-    )
-    if training.interrupted or out is None:
+    try:
+        training = sb3_extensions.train(
+            problem, market, seed, settings=settings, device=device, history=past, progress=True
+        )
+        interrupted = False
+    except sb3_extensions.TrainingInterrupted as stop:
+        training, interrupted = stop.training, True
+    if interrupted or out is None:
         target = unused_path(target)
     training.strategy.save(target)
     print(f"Saved the strategy as {target}", file=sys.stderr)
-    if training.interrupted and report:
+    if interrupted and report:
         report = unused_path(report)
     _present(training.comparison, report, as_json, strategy=target)
-    if training.interrupted:
+    if interrupted:
         raise typer.Exit(INTERRUPTED)
 
 

@@ -44,7 +44,9 @@ class Interface(Stored, kind="interface"):
 
     @classmethod
     def thesis_state(cls, problem: Problem, scenarios: Scenarios, **changes: Any) -> Self:
-        mean_returns = None if problem.frontier else scenarios.future.mean(axis=0).mean(axis=0)
+        # From the past alone, so that no observation of an environment depends on what is to come.
+        past = scenarios.past(0)
+        mean_returns = None if problem.frontier else past.sum(axis=0).sum(axis=0) / max(past[..., 0].size, 1)
         state: dict[str, Any] = {"features": thesis_features(problem), "mean_returns": mean_returns}
         return cls(problem=problem, assets=scenarios.assets, **state | changes)
 

@@ -12,6 +12,7 @@ def prepare(
     problem: Problem | None, scenarios: Scenarios | None, discrete: bool, shape: tuple[int, ...]
 ) -> Episodes:
     problem = Problem() if problem is None else problem
+    problem = problem if scenarios is None else problem.on_assets(scenarios.assets)
     if discrete and not problem.frontier:
         raise ValueError('GBWM-Frontier-v0 needs a plan whose [market] has model = "frontier"')
     scenarios = _drawn(problem) if scenarios is None else scenarios_for(problem, scenarios)

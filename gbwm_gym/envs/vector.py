@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
@@ -44,6 +45,8 @@ class GBWMVectorEnv(VectorEnv):
         return observations, self._with_masks(info)
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+        if not self._wealths:
+            raise ResetNeeded("call reset before step")
         if self.episodes.over:
             (observations, info), rewards = self.reset(), np.zeros(self.num_envs)
         else:

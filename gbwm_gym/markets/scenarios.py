@@ -168,7 +168,10 @@ class Scenarios:
     def repeats_years(self) -> bool:
         """Whether the scenarios reuse a few hundred years at most, as resampled histories do."""
         years = self.future[:500, :, : len(self.assets)].reshape(-1, len(self.assets))
-        return len(np.unique(years, axis=0)) <= min(500, len(years) * 0.75)
+        counts = np.unique(years, axis=0, return_counts=True)[1]
+        # A history's years recur about equally often. Rounded returns recur far more near the mean.
+        even = np.quantile(counts, 0.2) >= 0.35 * np.median(counts)
+        return bool(even and 5 <= len(counts) <= min(500, len(years) * 0.75))
 
     def _check_values(self) -> None:
         lowest = self.returns.min()

@@ -110,7 +110,7 @@ def solve(problem: Problem, tolerance: float = DEFAULT_TOLERANCE) -> Solution:
     `tolerance` is the grid error to allow, as a share of the total utility plus any shortfall penalty.
     """
     growth, schedule = Growth.of(problem), problem.schedule
-    if problem.downside.floor is not None:
+    if problem.downside.floor:
         raise ValueError(
             "there is no exact answer for a plan with downside.floor; "
             "use downside.shortfall_penalty in its place, or `gbwm train`"

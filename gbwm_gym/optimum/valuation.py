@@ -38,13 +38,11 @@ def policy_value(strategy: Strategy, problem: Problem | None = None) -> float:
 
     It is free of sampling noise. Any floor in the plan is ignored.
     """
-    own = strategy.problem
-    problem = own if problem is None else problem
+    problem = strategy.problem if problem is None else problem
     growth = Growth.of(problem)
     if problem.frontier is None or strategy.assets != problem.frontier.assets:
         raise ValueError("the strategy was not made for this plan's portfolios")
-    if own.years != problem.years or (own.goals != problem.goals and own.schedule.has_early_goals):
-        raise ValueError("the strategy was made for a plan with another horizon or other goals")
+    strategy.check_fits(problem)
     if strategy.memory:
         raise ValueError("the strategy reads past returns, so only simulation can give its value")
     span, measure = growth.span(problem, any_strategy=True), objective(problem.schedule)

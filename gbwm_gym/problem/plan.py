@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -14,9 +14,10 @@ from gbwm_gym.problem.limits import Limit
 from gbwm_gym.problem.market_models import FrontierMarket, Market, Rate, ThesisMarket
 from gbwm_gym.problem.projection import Projection
 from gbwm_gym.problem.schedule import Schedule
-from gbwm_gym.problem.section import Document, Section, read_toml
+from gbwm_gym.problem.section import Document, Section, read_toml, unknown
 from gbwm_gym.sizes import MAX_GOALS, MAX_YEARS
 
+_BUILT_IN = ("thesis", "thesis-limits", "household", "frontier")
 Year = Annotated[int, Field(ge=0)]
 Money = Annotated[float, Field(ge=0, le=1e15)]
 
@@ -28,7 +29,17 @@ class Goal(Section):
     amount: Money
     utility: float = Field(default=1, gt=0, le=1e15)
     name: str | None = None
-    implied: bool = Field(default=False, exclude=True)  # the goal of staying solvent, which plans add
+    implied: ClassVar[bool] = False
+
+
+class _StaySolvent(Goal):
+    """The goal that a plan adds when ruin would otherwise cost nothing."""
+
+    implied: ClassVar[bool] = True
+
+
+def _default_goal(year: int) -> Goal:
+    return Goal(year=year, amount=400_000)
 
 
 class CashFlow(Section):
@@ -92,6 +103,8 @@ class Problem(Document):
     @classmethod
     def built_in(cls, name: str) -> Self:
         """One of the plans that ship: thesis, thesis-limits, household or frontier."""
+        if name not in _BUILT_IN:
+            raise ValueError(unknown("plan", name, _BUILT_IN))
         return cls.load(Path(__file__).parents[1] / "data" / f"{name}.toml")
 
     @cached_property
@@ -124,6 +137,17 @@ class Problem(Document):
         weights = np.array([self.initial_weights.get(name, 0.0) for name in assets])
         return weights / weights.sum()
 
+    def replace(self, **changes: Any) -> Self:
+        if "cash_flows" in changes and not {"goals", "cash_flows"} & self.model_fields_set:
+            changes.setdefault("goals", [_default_goal(changes.get("years", self.years))])
+        return super().replace(**changes)
+
+    def on_assets(self, assets: Sequence[str]) -> Self:
+        """The plan for scenarios of these assets: a frontier market and its rules give way to others."""
+        if self.frontier and set(assets) != set(self.frontier.assets):
+            return self.replace(market=ThesisMarket())
+        return self
+
     def model_dump(self, **options: Any) -> dict[str, Any]:
         """The plan as its author stated it, without the implied goal."""
         implied = {position for position, goal in enumerate(self.goals) if goal.implied}
@@ -140,7 +164,7 @@ class Problem(Document):
     def _complete_and_check(self) -> Self:
         goals = tuple(goal for goal in self.goals if not goal.implied)
         if not {"goals", "cash_flows"} & self.model_fields_set:
-            goals = (Goal(year=self.years, amount=400_000),)
+            goals = (_default_goal(self.years),)
         self._check_years(goals)
         self._check_holdings()
         self.__dict__["goals"] = goals
@@ -149,8 +173,10 @@ class Problem(Document):
             raise ValueError("the plan has neither goals nor withdrawals, so there is nothing to aim for")
         if withdrawals.size and withdrawals[-1] > max((goal.year for goal in goals), default=-1):
             utility = max((goal.utility for goal in goals), default=1)
-            solvent = Goal(year=self.years, amount=0, utility=utility, name="Stay solvent", implied=True)
+            solvent = _StaySolvent(year=self.years, amount=0, utility=utility, name="Stay solvent")
             self.__dict__["goals"] = (*goals, solvent)
+        if self.downside.shortfall_penalty and not (withdrawals.size or Schedule(self).final_cost):
+            raise ValueError("a shortfall_penalty needs a goal at the horizon, or withdrawals, to act on")
         return self
 
     def _check_years(self, goals: tuple[Goal, ...]) -> None:

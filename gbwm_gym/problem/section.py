@@ -26,7 +26,13 @@ def read_toml(path: PathLike) -> dict[str, Any]:
 def _describe(problem: Mapping[str, Any]) -> str:
     place = " ".join(f"no. {part + 1}" if isinstance(part, int) else part for part in problem["loc"])
     message = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] not in ("value_error", "missing"):
+    if problem["type"] == "union_tag_not_found":
+        message = "the key model is missing"
+    elif problem["type"] == "union_tag_invalid":
+        message = unknown(
+            "model", problem["ctx"]["tag"], problem["ctx"]["expected_tags"].replace("'", "").split(", ")
+        )
+    elif problem["type"] not in ("value_error", "missing"):
         message += f", not {problem['input']!r:.60}"
     return f"{place}: {message}" if place else message
 
@@ -39,12 +45,14 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, content: Any) -> Any:
-        for key in content if isinstance(content, dict) else ():
+        for key, value in content.items() if isinstance(content, dict) else ():
             if key not in cls.model_fields:
                 raise ValueError(unknown("key", key, cls.model_fields))
+            if isinstance(value, bool) and cls.model_fields[key].annotation in (int, float, float | None):
+                raise ValueError(f"{key} must be a number, not {str(value).lower()}")
         return content
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, /, **changes: Any) -> Self:
         """A checked copy with some keys changed."""
         return type(self)(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
 
@@ -52,7 +60,7 @@ class Section(BaseModel):
 class Document(Section):
     """A whole TOML file. Bad content raises a plain ValueError that names the first bad place."""
 
-    def __init__(self, **content: Any) -> None:
+    def __init__(self, /, **content: Any) -> None:
         try:
             super().__init__(**content)
         except ValidationError as error:

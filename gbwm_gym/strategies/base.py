@@ -114,6 +114,13 @@ class Strategy(Stored):
         choice = menu.fund(wealth, self.act(*state)[1])[0] if len(menu.costs) > 1 else 0
         return self.later_chance(*state) * (menu.complete[choice] & (wealth >= 0))
 
+    def check_fits(self, problem: Problem) -> None:
+        """Refuse a plan in which this strategy's choices would mean something else."""
+        own = self.problem
+        chooses = own.schedule.has_early_goals or problem.schedule.has_early_goals
+        if own.years != problem.years or (own.goals != problem.goals and chooses):
+            raise ValueError("the strategy was made for a plan with another horizon or other goals")
+
     def save(self, path: PathLike) -> None:
         """Write the strategy atomically. The file holds JSON and plain arrays, and no code."""
         write_archive(path, self)
@@ -141,4 +148,8 @@ class Strategy(Stored):
         for name, values in {"wealth": wealth, "holdings": holdings, "past": past}.items():
             if not np.isfinite(values).all():
                 raise ValueError(f"{name} holds NaN or infinity")
+        if (holdings < -1e-6).any() or (np.abs(holdings.sum(-1) - 1) > 0.01).any():
+            raise ValueError("holdings must be weights that are not negative and sum to 1")
+        if (past < -1).any():
+            raise ValueError("past holds a return below -100%; give fractions, not percentages")
         return wealth, np.broadcast_to(holdings, (n, n_assets)), past

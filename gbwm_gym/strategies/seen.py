@@ -5,7 +5,8 @@ import numpy as np
 from gbwm_gym.arrays import Array
 from gbwm_gym.markets import Scenarios
 
-_TOLERANCE = 2e-5  # survives a file written with five decimals
+_TIGHT, _LOOSE = 2e-5, 1e-3  # they survive rounding to five decimals, and to three
+_BEYOND_CHANCE = 0.05
 _FEWEST_VALUES = 4  # shorter scenarios would match by chance
 
 
@@ -25,5 +26,7 @@ def was_seen(scenarios: Scenarios, seen: Array) -> Array:
 
     if scenarios.n_years * len(scenarios.assets) < _FEWEST_VALUES:
         return np.zeros(len(scenarios), dtype=bool)
-    distances, _ = KDTree(seen).query(signatures(scenarios), p=np.inf, distance_upper_bound=_TOLERANCE)
-    return np.isfinite(distances)
+    distances, _ = KDTree(seen).query(signatures(scenarios), p=np.inf, distance_upper_bound=_LOOSE)
+    # A few loose matches are chance; many are a rounded copy.
+    rounded = (distances <= _LOOSE).sum() >= _BEYOND_CHANCE * min(len(seen), len(scenarios))
+    return distances <= (_LOOSE if rounded else _TIGHT)

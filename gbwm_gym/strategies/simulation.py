@@ -24,6 +24,7 @@ class Paths:
     wealth: Array  # (n, years + 1) real, after the year's cash flow and before its goals; 0 once ruined
     funded: Array  # (n, n_goals) booleans
     ruined: Array  # (n,) booleans
+    unpaid: Array  # (n,) the withdrawals that ruin left unpaid
     returns: Array  # (n, years) nominal, after costs
     turnover: Array  # (n,) bought plus sold in an average year, as a share of wealth
     weights: Array  # (n, years, n_assets) if asked for, else empty
@@ -68,8 +69,7 @@ def _rule(strategy: Any, problem: Problem, scenarios: Scenarios) -> _Rule:
     allowed, menus = AllowedPortfolios(problem, scenarios.assets), problem.schedule.menus
     if isinstance(strategy, Strategy) and type(strategy).decide is Strategy.decide:
         own = strategy.problem
-        if own.years != problem.years or (own.goals != problem.goals and own.schedule.has_early_goals):
-            raise ValueError("the strategy was made for a plan with another horizon or other goals")
+        strategy.check_fits(problem)
         same_portfolios = (own.limits, own.frontier) == (problem.limits, problem.frontier)
         signals = strategy.signals_along(scenarios)
 
@@ -107,6 +107,7 @@ def _run(
     wealths, returns, turnover = np.zeros((years + 1, n)), np.zeros((years, n)), np.zeros(n)
     all_weights = np.zeros((n, years if keep_weights else 0, holdings.shape[1]), dtype=np.float32)
     funded = np.zeros((n, len(problem.goals)), dtype=bool)
+    unpaid = (-wealth).clip(min=0)
     for year in range(start_year, years):
         wealths[year], due = wealth, schedule.menus[year].due
         weights, chosen = rule(year, wealth, holdings)
@@ -117,11 +118,14 @@ def _run(
         # Sums over a few assets are far quicker when each asset's values lie together.
         market, weights = np.asfortranarray(scenarios.future[:, year]), np.asfortranarray(weights)
         invested = invest(holdings, weights, market[:, :-1], market[:, -1], problem.trading_cost)
-        wealth, holdings = receive(wealth * invested.growth, schedule.flows[year + 1]), invested.holdings
+        wealth, flow = wealth * invested.growth, schedule.flows[year + 1]
+        if flow < 0:
+            unpaid += (-flow - wealth.clip(min=0)).clip(min=0)
+        wealth, holdings = receive(wealth, flow), invested.holdings
         returns[year] = invested.gross_return - 1
         turnover += invested.turnover / (years - start_year)
         if keep_weights:
             all_weights[:, year] = weights
     wealths[years], last = wealth, schedule.menus[years]
     funded[:, last.due] = last.funded[last.best_affordable(wealth)] & (wealth >= 0)[:, None]
-    return Paths(wealths.T.clip(min=0), funded, wealth < 0, returns.T, turnover, all_weights)
+    return Paths(wealths.T.clip(min=0), funded, wealth < 0, unpaid, returns.T, turnover, all_weights)

@@ -5,6 +5,7 @@ from typing import Any
 from gbwm_gym.envs import GBWMEnv, GBWMVectorEnv
 from gbwm_gym.files import PathLike
 from gbwm_gym.forecasts import Forecaster
+from gbwm_gym.markets import Scenarios
 from gbwm_gym.markets.history import History
 from gbwm_gym.problem import Problem
 from gbwm_gym.problem.section import unknown
@@ -25,6 +26,7 @@ class _Assembly:
     def __call__(
         self,
         problem: Problem | PathLike | None = None,
+        scenarios: Scenarios | PathLike | None = None,
         default_plan: str = "thesis",
         forecaster: str | Forecaster | None = None,
         history: History | None = None,
@@ -35,7 +37,9 @@ class _Assembly:
             raise ValueError(unknown("reward", reward, REWARDS))
         if not isinstance(problem, Problem):
             problem = Problem.built_in(default_plan) if problem is None else Problem.load(problem)
-        env = self.env(problem=problem, **arguments)
+        if scenarios is not None and not isinstance(scenarios, Scenarios):
+            scenarios = Scenarios.read(scenarios)
+        env = self.env(problem=problem, scenarios=scenarios, **arguments)
         if problem.limits:
             env = self.limits(env)
         if forecaster is not None:

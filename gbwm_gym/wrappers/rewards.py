@@ -8,7 +8,7 @@ from gymnasium.vector import VectorWrapper
 
 from gbwm_gym.envs.episodes import Episodes
 
-_LEAST_DEVIATION = 0.01
+LEAST_DEVIATION = 0.01  # keeps the downside deviation ratio finite where there are no losses
 
 
 class _Shaping:
@@ -32,7 +32,7 @@ class _Shaping:
         earned = info["return"]
         self.mean = self.mean + self.decay * (earned - self.mean)
         self.squared_loss = self.squared_loss + self.decay * (earned**2 * (earned < 0) - self.squared_loss)
-        ratio = self.mean / (self.squared_loss**0.5).clip(_LEAST_DEVIATION, None)
+        ratio = self.mean / (self.squared_loss**0.5).clip(LEAST_DEVIATION, None)
         return info["utility"] + self.alpha_1 * ratio - self.alpha_2 * info.get("shortfall", 0.0)
 
 

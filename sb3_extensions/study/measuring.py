@@ -72,8 +72,6 @@ def _trained(
     elif recipe.expert is not None:
         callbacks.append(CloningCallback(recipe.expert, recipe.cloning_weight))
     training = train(problem, scenarios, seed, settings=settings, history=history, callbacks=callbacks)
-    if training.interrupted:  # a part of a run must not be stored as the whole
-        raise KeyboardInterrupt
     return training.strategy, training.strategy.interface.forecaster, training.split
 
 
