@@ -73,7 +73,7 @@ def test_memory_does_not_grow_with_the_horizon():
         tracemalloc.stop()
         return size
 
-    assert peak(2000) < peak(200) + 4000
+    assert peak(6000) < peak(2100) + 4000  # both past the size of NumPy's own buffers
 
 
 def test_a_state_that_falls_behind_by_more_than_a_double_holds_can_still_win():

@@ -259,3 +259,12 @@ def test_convert_refuses_without_touching_the_output(gbwm, csv, arguments, messa
     done = gbwm("convert", *arguments)
     assert (done.status, kept.read_bytes()) == (2, before)
     assert message in done.err
+
+
+def test_low_inflation_in_percent_beside_fractions_is_not_read_as_forty_percent(tmp_path):
+    returns = np.random.default_rng(0).normal([0.05, 0.4], [0.15, 0.05], (30, 5, 2))
+    Scenarios(returns, ("stocks", "inflation")).to_frame().to_csv(tmp_path / "mixed.csv", index=False)
+    with pytest.raises(ValueError, match="units are in doubt"):
+        Scenarios.read(tmp_path / "mixed.csv")
+    read = Scenarios.read(tmp_path / "mixed.csv", values={"inflation": "percent"})
+    assert read.returns == pytest.approx(returns / [1, 100])

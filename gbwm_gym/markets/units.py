@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gbwm_gym.arrays import Array
+from gbwm_gym.markets.scenarios import INFLATION
 from gbwm_gym.tables import name_key
 
 Values: TypeAlias = str | Mapping[str, str] | None  # one kind for all series, or a kind for each
@@ -14,6 +15,7 @@ _CHOICES = "returns (0.05), percent (5), levels (100, 105) or factors (1.05)"
 _SAMPLED_PATHS = 500
 _LARGEST_TYPICAL_RETURN = 0.5  # a year, as a fraction
 _SMALLEST_SURE_LEVEL = 20  # no series that never loses earns this many percent in a typical step
+_LARGEST_INFLATION = 0.2  # in a typical year; 0.4 is likelier to mean 0.4%
 _LARGEST_RETURN = 98  # beyond it lie codes such as 99 and 9999
 
 
@@ -41,6 +43,11 @@ def settle_units(
                 f"set values (--values) to {_CHOICES}"
             )
     looks = {name: _looks_like(series[name], steps_per_year) for name in series if name not in kinds}
+    if (
+        looks.get(INFLATION) == "returns"
+        and _typical(series[INFLATION]) * steps_per_year > _LARGEST_INFLATION
+    ):
+        looks[INFLATION] = "large"
     found = set(looks.values())
     if found == {"large"} and any(_looks_like(other, steps_per_year) == "percent" for other in beside):
         found.add("percent")

@@ -80,6 +80,8 @@ def parse_numbers(cells: pa.ChunkedArray, decimal: str | None) -> Numbers:
 
 
 def _read(cells: pa.ChunkedArray, spelling: str, grouping: str) -> Array:
-    fitting = pc.if_else(pc.match_substring_regex(cells, spelling), cells, None)
-    digits = pc.replace_substring(pc.replace_substring_regex(fitting, grouping, ""), ",", ".")
-    return digits.cast(pa.float64()).to_numpy()
+    # Not if_else, which garbles sliced text in older pyarrow.
+    fits, numbers = pc.match_substring_regex(cells, spelling), np.full(len(cells), np.nan)
+    digits = pc.replace_substring(pc.replace_substring_regex(cells.filter(fits), grouping, ""), ",", ".")
+    numbers[fits.fill_null(False).to_numpy()] = digits.cast(pa.float64()).to_numpy()
+    return numbers
