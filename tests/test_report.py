@@ -112,7 +112,9 @@ def test_the_lead_matches_a_worked_example():
 
 def test_runs_of_reused_years_are_not_called_forecasting():
     # Good and bad years alternate, so every path meets the goal, and three shuffled paths in four.
-    years = np.tile([[0.3, -0.1], [-0.1, 0.3]], (200, 1))[..., None]
+    years = (
+        np.tile([[0.3, -0.1], [-0.1, 0.3]], (200, 1))[..., None] + np.arange(400)[:, None, None] % 5 / 1000
+    )
     problem = Problem(
         years=2, inflation=0, goals=[{"year": 2, "amount": 110_000}], market={"model": "history"}
     )
