@@ -97,3 +97,12 @@ def test_resampled_years_are_told_from_rounded_returns():
         assert Scenarios(rng.choice(history, (n, 10, 1)), ("a",)).repeats_years
     for decimals in (2, 3, 6):
         assert not Scenarios(rng.normal(0.05, 0.07, (2000, 10, 1)).round(decimals), ("a",)).repeats_years
+
+
+def test_extra_paths_of_noise_have_nothing_to_predict():
+    rng = np.random.default_rng(0)
+    paths, surprises = paths_like(
+        Scenarios(rng.normal(0, 0.1, (100, 8, 20)), tuple("abcdefghijklmnopqrst")), 5000, rng
+    )
+    foreseen = np.log1p(paths.returns[:, -1]) - np.log1p(surprises[:, -1])
+    assert foreseen.std(axis=0).mean() < 0.008  # least squares would give 0.1 * (60 / 800) ** 0.5 = 0.027

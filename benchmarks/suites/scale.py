@@ -41,7 +41,7 @@ def run(quick: bool) -> Iterator[Result]:
     )
     sizes = {  # the plan, the scenarios, and how many times the usual data they are
         "usual": (_plan("usual"), yardstick_file(15_000, 1), 1),
-        "1,500 scenarios": (_plan("usual"), yardstick_file(1500, 1), 1),
+        "1,500 scenarios": (_plan("usual"), yardstick_file(1500, 1), None),
         "150,000 scenarios": (_plan("usual"), yardstick_file(150_000, 1), 10),
         "50 assets": (_plan("usual"), _file("assets", Problem(market=many)), 51 / 8),
         "100 years": (_plan("long", 100, 2e7), _file("long", Problem(years=100)), 2.5),

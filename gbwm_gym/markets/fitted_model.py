@@ -32,7 +32,11 @@ def paths_like(scenarios: Scenarios, n_paths: int, rng: np.random.Generator) -> 
         inputs = lagged(standard, year)
         gram += inputs.T @ inputs
         moments += inputs.T @ standard[year]
-    coefficients = np.linalg.solve(gram, moments).astype(np.float32)
+    fitted = np.linalg.solve(gram, moments)
+    # Chance alone explains one unit of variance for each input. Shrink that away (James and Stein), or the
+    # paths would teach patterns that the scenarios do not have.
+    explained = (fitted * moments).sum(axis=0)
+    coefficients = (fitted * (1 - len(gram) / explained.clip(min=len(gram)))).astype(np.float32)
 
     drawn = np.empty((LAGS + length, n_paths, n_series), dtype=np.float32)
     drawn[: years.start] = standard[: years.start, rng.integers(n_fitted, size=n_paths)]
