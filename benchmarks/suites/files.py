@@ -76,7 +76,7 @@ def _reading(count: int, suffix: str, command: bool) -> Iterator[Result]:
     if suffix == ".csv":
         write_table(pd.read_parquet(path).round(6), path := path.with_name(f"files-{count}.csv"))
     job = f"{count:,} scenarios from {suffix[1:]}"
-    repeats = 2 if is_target and suffix == ".csv" else 3
+    repeats = 3 if suffix == ".csv" else 9
     ours, bare = (
         seconds(partial(Scenarios.read, path), repeats),
         seconds(partial(PANDAS[suffix], path), repeats),

@@ -27,7 +27,7 @@ def run(quick: bool) -> Iterator[Result]:
 def _cloning(quick: bool) -> Iterator[Result]:
     """Each expert is built within its timing, which weighs more in these short runs than in a whole one."""
     scenarios = yardstick_scenarios(1000 if quick else 5000, 1)
-    settings = preset("ppo", effort=0.01 if quick else 0.08, baselines=False, critic=False)
+    settings = preset("ppo", effort=0.01 if quick else 0.25, baselines=False, critic=False)
 
     def training(plan: Problem, expert: str | None) -> None:
         train(plan, scenarios, settings=settings, callbacks=[CloningCallback(expert)] if expert else [])
