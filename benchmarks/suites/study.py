@@ -1,9 +1,9 @@
 """Cloning's added time, two workers against one, and what the study costs beside the training in it."""
 
 import tempfile
-import time
 from collections.abc import Iterator
 from functools import partial
+from statistics import median
 
 from benchmarks.harness import SCRATCH, Result, gbwm, seconds, yardstick_scenarios
 from gbwm_gym import Problem
@@ -27,7 +27,7 @@ def run(quick: bool) -> Iterator[Result]:
 def _cloning(quick: bool) -> Iterator[Result]:
     """Each expert is built within its timing, which weighs more in these short runs than in a whole one."""
     scenarios = yardstick_scenarios(1000 if quick else 5000, 1)
-    settings = preset("ppo", effort=0.01 if quick else 0.25, baselines=False, critic=False)
+    settings = preset("ppo", effort=0.01 if quick else 0.12, baselines=False, critic=False)
 
     def training(plan: Problem, expert: str | None) -> None:
         train(plan, scenarios, settings=settings, callbacks=[CloningCallback(expert)] if expert else [])
@@ -39,16 +39,19 @@ def _cloning(quick: bool) -> Iterator[Result]:
         "goal-aware expert": (free, "goal-aware"),
     }
     train(free, scenarios[:100], settings=preset("ppo", effort=0.001))  # loads the libraries
-    repeats = 1 if quick else 2
-    plain = {plan: seconds(partial(training, plan, None), repeats) for plan in (free, limited)}
     for name, (plan, expert) in cases.items():
-        taught = seconds(partial(training, plan, expert), repeats)
+        # A machine's speed drifts, so each pair is timed back to back.
+        pairs = [
+            [seconds(partial(training, plan, each), 1) for each in (expert, None)]
+            for _ in range(1 if quick else 5)
+        ]
+        added = sorted(taught / plain - 1 for taught, plain in pairs)
         yield Result(
             f"Share added to PPO's training time by cloning the {name}",
-            taught / plain[plan] - 1,
+            median(added),
             "speed",
             at_most=0.2,
-            beside=f"{taught:.2f} s against {plain[plan]:.2f} s",
+            beside=f"median of {len(pairs)} pairs, from {added[0]:.2f} to {added[-1]:.2f}",
         )
 
 
@@ -72,22 +75,22 @@ def _workers(quick: bool) -> Iterator[Result]:
     def jobs(count: int, effort: float) -> dict[str, Job]:
         return {str(seed): Job(Recipe(method="ppo", effort=effort), seed) for seed in range(count)}
 
-    timed = jobs(2, 0.01) if quick else jobs(6, 0.05)
+    timed, ratios = jobs(2, 0.01 if quick else 0.08), []
     with connect(inputs, 2, None) as workers:
-        starting = seconds(lambda: dict(workers.run(jobs(2, 0.001))), 1)
-        start = time.perf_counter()
-        outcomes = dict(workers.run(timed))
-        two = time.perf_counter() - start
-        one = sum(seconds(lambda key=key: dict(workers.run({key: timed[key]})), 1) for key in timed)  # type: ignore[misc]
-    if failed := [outcome["error"] for outcome in outcomes.values() if "error" in outcome]:
-        raise RuntimeError(failed[0])
-    yield Result(
-        "Speed of two workers over one, a thread each",
-        one / two,
-        "speed",
-        at_least=1.7,
-        beside=f"{len(timed)} runs in {two:.1f} s against {one:.1f} s; starting took {starting:.1f} s",
-    )
+
+        def finish(*batches: dict[str, Job]) -> None:
+            for batch in batches:
+                for _, outcome in workers.run(batch):
+                    if "error" in outcome:
+                        raise RuntimeError(outcome["error"])
+
+        starting = seconds(partial(finish, jobs(2, 0.001)), 1)
+        for _ in range(1 if quick else 5):
+            one = seconds(partial(finish, *({key: job} for key, job in timed.items())), 1)
+            ratios.append(one / seconds(partial(finish, timed), 1))
+    beside = f"median of {len(ratios)} pairs, from {min(ratios):.2f} to {max(ratios):.2f}"
+    beside += f"; starting took {starting:.1f} s"
+    yield Result("Speed of two workers over one, a thread each", median(ratios), "speed", 1.7, beside=beside)
 
 
 def _resuming() -> Iterator[Result]:
