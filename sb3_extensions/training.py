@@ -140,9 +140,8 @@ def train(
                 pool = getattr(gradient, "pool", None) or PathPool(
                     strategy, training, np.random.default_rng(seed)
                 )
-                source: Source = (
-                    "mix" if best is validation.latest else "given"
-                )  # the last ending is on extra paths
+                # The last ending is on extra paths, so validation trusts them if it kept that one.
+                source: Source = "mix" if best is validation.latest else "given"
                 strategy = replace(
                     strategy, critic=fit_critic(strategy, pool, wealth_range(problem, wealth), source, effort)
                 )
@@ -210,6 +209,8 @@ def _model(
 
 def _checked_device(name: str) -> torch.device:
     try:
-        return torch.zeros(1, device=name).add(torch.ones(1, device=name).cpu().item()).device
+        probe = torch.zeros(1, device=name)
+        probe.cpu()  # some devices make tensors that hold no values
+        return probe.device
     except (RuntimeError, AssertionError) as error:
         raise ValueError(f"the device {name!r} cannot be used: {str(error).splitlines()[0]}") from None
